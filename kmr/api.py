@@ -1,0 +1,114 @@
+"""The Python API, which the command line calls too. It prints nothing and never changes its input."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from kmr.errors import UsageError
+from kmr.io.documents import to_json
+from kmr.io.model import Model
+from kmr.io.publish import publishing
+from kmr.io.scene import describe_scene
+from kmr.options import FIT_OPTIONS, flag, split_settings
+from kmr.pipeline.job import Progress, open_job
+from kmr.pipeline.outputs import open_outputs
+from kmr.pipeline.request import Request
+from kmr.pipeline.result import Result
+from kmr.pipeline.stages import fit_scenes, segment_scene
+
+SceneLike: TypeAlias = Any
+"""A path, an open rasterio dataset, a list of those to stack, or a (masked) array as (bands, rows, cols)."""
+PathLike: TypeAlias = str | os.PathLike
+_FILE_OPTIONS = ("table", "band_stats", "polygons", "preview", "co")
+_RESOURCES = ("threads", "memory", "scheduler")
+
+
+def segment(
+    scene: SceneLike,
+    out_dir: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Result:
+    """Segment one scene. `settings` are the fields of `Options` and `Resources`.
+
+    With `out_dir` the outputs are written there, within the memory limit. Without, the maps stay in memory.
+    """
+    request = Request.load(*split_settings(settings))
+    described = describe_scene(scene)
+    if out_dir is None:
+        if wanted := [name for name in _FILE_OPTIONS if getattr(request.options, name)]:
+            raise UsageError(f"{wanted[0]} writes a file, so it needs out_dir")
+        return segment_scene(described, request, None, progress)
+    with open_outputs(Path(out_dir), described, request) as outputs:
+        outputs.check(overwrite)
+        return segment_scene(described, request, outputs, progress)
+
+
+def apply(model: Model | PathLike, scene: SceneLike, out_dir: PathLike | None = None, **settings: Any) -> Result:
+    """Segment a scene with a fitted model, so that its classes keep their meaning."""
+    return segment(scene, out_dir, model=model, **settings)
+
+
+def fit(scenes: Sequence[SceneLike] | SceneLike, *, progress: Progress | None = None, **settings: Any) -> Model:
+    """Fit one model to every valid pixel of a scene, or of a list of scenes. A stack is a list within that list."""
+    return fit_and_report(scenes if isinstance(scenes, list | tuple) else [scenes], progress=progress, **settings)[0]
+
+
+def fit_and_report(
+    scenes: Sequence[SceneLike],
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> tuple[Model, dict[str, Any]]:
+    """`fit`, with a report, and saving to `out` once that is known to be possible."""
+    request = Request.load(*split_settings(settings))
+    if unused := settings.keys() - {*FIT_OPTIONS, *_RESOURCES, "nodata", "mask"}:
+        raise UsageError(f"{flag(min(unused))} has no effect on a fit")
+    if not scenes:
+        raise UsageError("a fit needs at least one scene")
+    described = [describe_scene(scene) for scene in scenes]
+    if out is None:
+        return fit_scenes(described, request, progress)
+    path, inputs = Path(out), [file for scene in described for file in scene.files]
+    with publishing(path.parent, path.name, inputs + request.files) as publication:
+        publication.check([path.name], overwrite)
+        model, report = fit_scenes(described, request, progress)
+        publication.draft(path.name).write_text(to_json(model.to_dict()))
+        publication.commit(path.name)
+    return model, report
+
+
+def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
+    """What kmr sees in a scene, and what it would leave out."""
+    described = describe_scene(scene)
+    with open_job([described], Request.load(*split_settings(settings)), progress) as job:
+        selection, notes = job.selection, job.notes
+    return {
+        "scene": described.name,
+        "driver": ", ".join(dict.fromkeys(raster.driver for raster in described.rasters)) or None,
+        "files": described.files,
+        "rows": described.rows,
+        "cols": described.cols,
+        "band_count": len(described.bands),
+        "dtype": ", ".join(dict.fromkeys(band.dtype for band in described.bands)),
+        **described.georeference.describe(),
+        "valid_pixels": sum(selection.valid),
+        "bands_used": [band + 1 for band in selection.bands],
+        "bands_dropped": selection.describe_dropped(),
+        "notes": notes,
+        "wavelengths": [band.wavelength for band in described.bands],
+        "bands": [
+            {"band": number, "name": band.name, "dtype": band.dtype, "nodata": _json_number(band.nodata)}
+            | {"wavelength": band.wavelength, "scale": band.scale, "offset": band.offset}
+            for number, band in enumerate(described.bands, 1)
+        ],
+    }
+
+
+def _json_number(value: float | None) -> float | str | None:
+    return value if value is None or abs(value) < float("inf") else str(value)

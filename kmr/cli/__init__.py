@@ -1,0 +1,82 @@
+"""The command line. Each command parses, calls the library once and prints; the library loads only then."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from kmr.errors import UsageError, one_line
+from kmr.version import __version__
+
+_COMMANDS = ("segment", "batch", "fit", "info", "evaluate", "sweep", "compile")
+
+
+class _Failure(click.ClickException):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.exit_code = status  # type: ignore[misc]
+
+    def show(self, file: Any = None) -> None:
+        click.echo(f"kmr: error: {printable(self.message)}", err=True)
+
+
+def printable(text: str) -> str:
+    """File and band names must not be able to drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        return importlib.import_module(f"kmr.cli.{name}").command if name in _COMMANDS else None
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        try:
+            return super().parse_args(context, arguments)
+        except click.NoSuchOption as error:
+            raise _Failure(error.format_message(), 2) from None
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except click.UsageError as error:
+            raise _Failure(error.format_message(), 2) from None
+        except KeyboardInterrupt as stop:
+            raise _Failure("interrupted", 128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("KMR_TRACEBACK"):
+                raise
+            raise _Failure(one_line(error), 2 if isinstance(error, UsageError) else 1) from None
+
+
+@click.group("kmr", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="kmr")
+def main() -> None:
+    """Segment multispectral and hyperspectral rasters without training data, by K-Means Re-clustering."""
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def run() -> None:
+    """`main`, for a process that is kmr's alone."""
+    # BLAS would start a thread for each core of the node, and kmr gives it next to nothing to do.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, _interrupt)
+    # Imports make many objects and no garbage, so frequent collections only slow the start.
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="kmr")
+    finally:
+        gc.freeze()
+        sys.stderr.flush()

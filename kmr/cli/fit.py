@@ -1,0 +1,29 @@
+from typing import Any
+
+import click
+
+from kmr.cli import shared
+from kmr.cli.console import Console, describe_classes, plural
+
+
+@click.command("fit")
+@click.argument("scenes", nargs=-1, required=True, type=shared.FILE)
+@click.option("-o", "--output", required=True, metavar="MODEL.json", type=shared.FILE, help="The model to write.")
+@click.option("-r", "--recursive", is_flag=True, help="Look for scenes in subfolders too.")
+@shared.options(shared.stack, shared.fitting, shared.resources, shared.overwrite, shared.reporting)
+def command(scenes: tuple[str, ...], output: str, recursive: bool, stack: bool, **settings: Any) -> None:
+    """Fit one legend to many scenes, for use with --model.
+
+    SCENES are files, folders or globs.
+    """
+    from kmr.api import fit_and_report
+    from kmr.batch.discovery import find_scenes
+
+    console = Console.take(settings)
+    sources = [list(scenes)] if stack else [found.path for found in find_scenes(scenes, recursive, settings["mask"])]
+    with console.progress() as progress:
+        report = fit_and_report(sources, output, progress=progress, **settings)[1]
+    console.notes(report)
+    console.say(f"{plural(len(sources), 'scene')}, {describe_classes(report)}")
+    console.say(f"wrote {output}")
+    console.result(report | {"model": output})

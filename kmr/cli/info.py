@@ -1,0 +1,53 @@
+from typing import Any
+
+import click
+
+import kmr
+from kmr.cli import printable, shared
+from kmr.cli.console import Console, plural
+from kmr.options import format_bands
+
+
+@click.command("info")
+@click.argument("scene", nargs=-1, required=True, type=shared.FILE)
+@shared.options(shared.stack, shared.pixels, shared.machine, shared.reporting)
+def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:
+    """Show what kmr sees in a scene, and what it would leave out."""
+    from kmr.io.rasters import ContainerError
+
+    console = Console.take(settings)
+    try:
+        with console.progress() as progress:
+            found = kmr.info(shared.one_scene(scene, stack), progress=progress, **settings)
+        lines = _lines(found, console.verbose)
+    except ContainerError as container:
+        found = {"scene": scene[0], "subdatasets": container.subdatasets}
+        lines = [("container", scene[0]), *(("subdataset", name) for name in container.subdatasets)]
+    console.result(found)
+    for name, text in [] if console.as_json else lines:
+        click.echo(printable(f"{name:<13}{text}"))
+
+
+def _lines(found: dict[str, Any], verbose: bool) -> list[tuple[str, str]]:
+    known = [value for value in found["wavelengths"] if value]
+    placed = [found["crs"] or "no CRS"]
+    if found["transform"]:
+        placed.append("transform " + ", ".join(f"{value:.10g}" for value in found["transform"]))
+    placed += [plural(found["gcps"], "GCP")] * bool(found["gcps"]) + ["RPCs"] * found["rpcs"]
+    placed += ["pixel is point"] * found["pixel_is_point"]
+    nodata = dict.fromkeys("none" if band["nodata"] is None else str(band["nodata"]) for band in found["bands"])
+    lines = [
+        ("scene", f"{found['scene']} ({found['driver']})"),
+        ("size", f"{found['rows']:,} rows, {found['cols']:,} columns, {plural(found['band_count'], 'band')}"),
+        ("type", found["dtype"]),
+        ("wavelengths", f"{min(known):g} to {max(known):g} nm" if known else "unknown"),
+        ("georeference", "; ".join(placed)),
+        ("nodata", ", ".join(nodata)),
+        ("bands used", f"{format_bands(found['bands_used'])} ({len(found['bands_used'])} of {found['band_count']})"),
+        ("valid pixels", f"{found['valid_pixels']:,} of {found['rows'] * found['cols']:,}"),
+        *(("note", note) for note in found["notes"]),
+    ]
+    for band in found["bands"] if verbose else []:
+        details = [band["name"], band["wavelength"] and f"{band['wavelength']:g} nm", band["dtype"]]
+        lines.append((f"band {band['band']}", ", ".join(filter(None, details))))
+    return lines

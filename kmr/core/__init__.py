@@ -1,0 +1,1 @@
+"""The algorithm: no paths and no printing."""

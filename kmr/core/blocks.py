@@ -1,0 +1,190 @@
+"""The one algorithm path: every stage maps a function over a scene's blocks and reduces the results in order.
+
+Blocks are strips of whole rows whose height depends on the scene's shape alone, so float sums are the same for any
+interleave, thread count, memory limit or cluster. Only a block's `Source` and `Shelf`, and the runner of the map, vary.
+"""
+
+import contextlib
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from kmr.kernels.records import Array
+
+T = TypeVar("T")
+BLOCK_VALUES = 1 << 22
+BLOCK_PIXELS = 1 << 19
+
+
+def block_height(bands: int, cols: int) -> int:
+    return max(1, min(BLOCK_PIXELS, BLOCK_VALUES // bands) // cols)
+
+
+def row_ranges(shape: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The blocks of a (bands, rows, cols) scene."""
+    bands, rows, cols = shape
+    height = block_height(bands, cols)
+    return [(start, min(start + height, rows)) for start in range(0, rows, height)]
+
+
+class Source(Protocol):
+    """Where a block's pixels come from. Bands count from 0."""
+
+    def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+        """Those rows as (bands, rows, cols) in any interleave, and where `bands` are on its first axis."""
+
+    def kept(self, start: int, stop: int) -> Array | None:
+        """False where a mask hides all bands."""
+
+    def gaps(self, start: int, stop: int, bands: tuple[int, ...]) -> Array | None:
+        """True where a mask hides one band, as (bands, rows, cols)."""
+
+
+@dataclass(frozen=True)
+class ArraySource:
+    """A scene in memory, which may be a masked array."""
+
+    array: Array
+    mask: Array | None = None
+
+    def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+        rows = np.ma.getdata(self.array)[:, start:stop]
+        return rows.astype(kernel_dtype(rows.dtype), copy=False), bands
+
+    def kept(self, start: int, stop: int) -> Array | None:
+        return None if self.mask is None else self.mask[start:stop]
+
+    def gaps(self, start: int, stop: int, bands: tuple[int, ...]) -> Array | None:
+        hidden = np.ma.getmask(self.array)
+        return None if hidden is np.ma.nomask else np.asarray(hidden)[list(bands), start:stop]
+
+
+def kernel_dtype(stored: np.dtype) -> np.dtype:
+    """The stored type, unless the kernels have no such type."""
+    if stored.kind == "f":
+        return np.dtype(np.float32 if stored.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if stored.kind == "b" else stored.newbyteorder("=")
+
+
+class Shelf(Protocol):
+    """Keeps arrays between stages. What `get` returns may be a copy, so put an array back after changing it."""
+
+    def get(self, key: Hashable, /) -> Any: ...
+
+    def __setitem__(self, key: Hashable, array: Array, /) -> None: ...
+
+    def pop(self, key: Hashable, default: None, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Block:
+    index: int
+    start: int
+    stop: int
+    cols: int
+    source: Source
+    shelf: Shelf
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stop - self.start, self.cols
+
+    @property
+    def size(self) -> int:
+        return (self.stop - self.start) * self.cols
+
+    def cube(self, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+        return self.source.cube(self.start, self.stop, bands)
+
+    def get(self, name: Hashable) -> Any:
+        return self.shelf.get((self.index, name))
+
+    def put(self, name: Hashable, array: Array) -> None:
+        self.shelf[self.index, name] = array
+
+    def drop(self, name: Hashable) -> None:
+        self.shelf.pop((self.index, name), None)
+
+
+@dataclass
+class Monitor:
+    """Times the stages of a run, and tells `report(stage, done, total)` how far each has come."""
+
+    report: Callable[[str, int, int], None] | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    label: str = ""
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        began, self.label = time.perf_counter(), name
+        yield
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - began
+
+    def track(self, results: Iterable[T], total: int) -> Iterator[T]:
+        for done, result in enumerate(results, 1):
+            if self.report:
+                self.report(self.label, done, total)
+            yield result
+
+
+class Threads:
+    """Runs calls on a pool, in order, with only a few results waiting at any time."""
+
+    def __init__(self, count: int = 1) -> None:
+        self.count = count
+        self._pool = ThreadPoolExecutor(count, thread_name_prefix="kmr")
+
+    def starmap(self, function: Callable[..., T], calls: Iterable[tuple]) -> Iterator[T]:
+        calls = iter(calls)
+        leading = list(itertools.islice(calls, 2))
+        if self.count == 1 or len(leading) < 2:
+            yield from itertools.starmap(function, itertools.chain(leading, calls))
+            return
+        waiting: deque[Future[T]] = deque()
+        for call in itertools.chain(leading, calls):
+            waiting.append(self._pool.submit(function, *call))
+            if len(waiting) > 2 * self.count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+class Blocks:
+    """The blocks of one or more scenes, and a way to run a function on each."""
+
+    def __init__(self, blocks: Sequence[Block], threads: Threads | None = None, monitor: Monitor | None = None) -> None:
+        self.blocks, self.threads, self.monitor = blocks, threads or Threads(), monitor or Monitor()
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def map(self, function: Callable[..., T], *shared: Any, each: Iterable[Any] | None = None) -> Iterator[T]:
+        """Yield `function(block, *shared)` in block order. An item of `each`, if given, is the last argument."""
+        own = itertools.repeat((), len(self)) if each is None else ((item,) for item in each)
+        return self.monitor.track(self._run(function, shared, own), len(self))
+
+    def apply(self, function: Callable[..., Any], *shared: Any, each: Iterable[Any] | None = None) -> None:
+        deque(self.map(function, *shared, each=each), maxlen=0)
+
+    def _run(self, function: Callable[..., T], shared: tuple, own: Iterable[tuple]) -> Iterator[T]:
+        calls = ((block, *shared, *last) for block, last in zip(self.blocks, own, strict=True))
+        return self.threads.starmap(function, calls)
+
+
+def cut(sources: Iterable[tuple[Source, tuple[int, ...]]], shelf: Shelf) -> list[Block]:
+    """The blocks of each (source, shape) in turn."""
+    index = itertools.count()
+    return [
+        Block(next(index), start, stop, shape[2], source, shelf)
+        for source, shape in sources
+        for start, stop in row_ranges(shape)
+    ]

@@ -1,0 +1,118 @@
+"""Step 1: the initial centres."""
+
+import numpy as np
+
+from kmr.core.blocks import ArraySource, Block, Blocks, cut
+from kmr.core.features import Features, pick_spectra
+from kmr.core.partition import Partition, draw_from_block, draw_from_scene, label_dtype, own_distances, require_finite
+from kmr.core.tally import tally_labels
+from kmr.core.validity import LABELS
+from kmr.kernels.records import Array
+
+EXACT_PIXELS = 262_144
+"""Up to this many valid pixels, initialisation sees them all."""
+_SAMPLE_PIXELS = 32_768
+_SAMPLE_PER_CLASS = 64
+_ENERGIES, _DISTANCES = "energies", "distances"
+
+
+def sample_size(classes: int) -> int:
+    return min(EXACT_PIXELS, max(_SAMPLE_PIXELS, _SAMPLE_PER_CLASS * classes))
+
+
+def seeding_sample(
+    blocks: Blocks, valid: list[int], features: Features, classes: int, seed: int
+) -> tuple[Blocks, Features]:
+    """The scene itself if it is small. Otherwise one pixel from each equal stretch of its valid pixels.
+
+    `valid` counts each block's valid pixels.
+    """
+    total, size = sum(valid), sample_size(classes)
+    if total <= EXACT_PIXELS:
+        return blocks, features
+    bounds = np.arange(size + 1) * total // size
+    ranks = np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])
+    firsts = np.cumsum([0, *valid[:-1]])
+    own = [part - first for part, first in zip(np.split(ranks, np.searchsorted(ranks, firsts[1:])), firsts, strict=True)]
+    spectra = np.concatenate(list(blocks.map(_pick_valid, features.bands, each=own)))
+    # Rows of 256 pixels let the sample be cut into blocks like any scene.
+    cube = np.resize(spectra, (-(-size // 256), 256, len(features.bands))).transpose(2, 0, 1)
+    sample = Blocks(cut([(ArraySource(cube), cube.shape)], {}), blocks.threads)
+    for block in sample.blocks:
+        block.put(LABELS, (np.arange(block.size) + block.start * block.cols < size).astype(np.uint8))
+    return sample, Features(tuple(range(len(cube))), features.size, features.means, features.deviations, features.angle)
+
+
+def _pick_valid(block: Block, bands: tuple[int, ...], ranks: Array) -> Array:
+    labels = block.get(LABELS)
+    indexes = ranks if np.count_nonzero(labels) == block.size else np.flatnonzero(labels > 0)[ranks]
+    return pick_spectra(*block.cube(bands), indexes)
+
+
+def informed_centres(blocks: Blocks, features: Features, classes: int, clip: float) -> Array:
+    """The mean spectrum of each level of energy."""
+    energies = np.concatenate(list(blocks.map(_energies, features)))
+    require_finite(energies)
+    clipped = int(clip / 100 * (len(energies) - 1))
+    energies.sort()
+    blocks.apply(_quantise, energies[clipped], energies[-1 - clipped], classes)
+    tally = tally_labels(blocks, features, LABELS, classes)
+    centres = tally.means()[tally.counts > 0]
+    require_finite(centres)
+    return centres if len(centres) == classes else Partition(blocks, features, centres, classes).centres
+
+
+@np.errstate(all="ignore")
+def _energies(block: Block, features: Features) -> Array:
+    valid = block.get(LABELS) > 0
+    if not valid.any():
+        return np.zeros(0)
+    cube, positions = features.cube(block)
+    if cube.dtype.itemsize <= 2 and len(positions) == len(cube) > 16:
+        total = cube.sum(axis=0, dtype=np.int32)
+    else:
+        # Band by band: NumPy would order a float sum by the interleave.
+        total = np.zeros(block.shape)
+        for position in positions:
+            total += cube[position]
+    energies = total.ravel()[valid] / len(positions)
+    block.put(_ENERGIES, energies)
+    return energies
+
+
+@np.errstate(all="ignore")
+def _quantise(block: Block, low: float, high: float, classes: int) -> None:
+    energies = block.get(_ENERGIES)
+    if energies is None:
+        return
+    levels = np.floor((energies - low) / (high - low) * classes) if high > low else (energies > high) * classes
+    labels = np.zeros(block.size, label_dtype(classes))
+    labels[block.get(LABELS) > 0] = np.clip(levels, 0, classes - 1) + 1
+    block.put(LABELS, labels)
+    block.drop(_ENERGIES)
+
+
+def drawn_centres(blocks: Blocks, features: Features, classes: int, by_distance: bool, seed: list[int]) -> Array:
+    """Pixels with distinct spectra: drawn evenly, or `by_distance` as k-means++ does. Fewer if the spectra run out."""
+    random = np.random.default_rng(seed)
+    centres = newest = np.zeros((0, features.size))
+    while len(centres) < classes:
+        newest = draw_from_scene(list(blocks.map(_draw_next, features, newest, by_distance, random.random(1))), random)
+        if not len(newest):
+            break
+        centres = np.concatenate([centres, newest])
+    blocks.apply(Block.drop, _DISTANCES)
+    return centres
+
+
+def _draw_next(
+    block: Block, features: Features, newest: Array, by_distance: bool, fractions: Array
+) -> tuple[float, Array]:
+    valid = block.get(LABELS) > 0
+    if not len(newest) or not valid.any():
+        return draw_from_block(block, features, valid, fractions)
+    distances = own_distances(block, features, valid.view(np.uint8), newest)
+    if (earlier := block.get(_DISTANCES)) is not None:
+        np.minimum(distances, earlier, out=distances)
+    block.put(_DISTANCES, distances)
+    return draw_from_block(block, features, distances if by_distance else distances > 0, fractions)

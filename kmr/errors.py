@@ -1,0 +1,41 @@
+"""The errors that kmr raises on purpose. Each message is one line that names the cause."""
+
+from importlib.util import find_spec
+
+
+class KmrError(Exception):
+    """A run failed for a reason that the message explains."""
+
+
+class UsageError(KmrError, ValueError):
+    """An option, or a combination of options, is wrong."""
+
+
+class InputError(KmrError):
+    """An input cannot be used."""
+
+
+class OutputError(KmrError):
+    """An output cannot be written."""
+
+
+_EXTRAS = {"dask": ["distributed"], "plot": ["matplotlib"], "polygons": ["pyogrio", "pyarrow"]}
+
+
+def require_extra(extra: str, feature: str) -> None:
+    """Refuse before any work if an optional dependency is absent, without paying for its import."""
+    if any(find_spec(module) is None for module in _EXTRAS[extra]):
+        raise UsageError(f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in a clone of kmr")
+
+
+def one_line(error: BaseException) -> str:
+    """Word any failure for a status line."""
+    if isinstance(error, KmrError):
+        text = str(error)
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError):
+        text = "out of memory: pass --memory with what this job may really use"
+    else:
+        text = f"unexpected {type(error).__name__}: {error}"
+    return " ".join(text.splitlines())

@@ -1,0 +1,65 @@
+"""The cores and memory that this job was granted, which on a cluster is far less than the node has."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
+_MEGABYTE = 1 << 20
+
+
+def granted_threads(root: Path = Path("/")) -> int:
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    if cores := _scheduler_cores():
+        limits.append(cores)
+    for group in _cgroups(root, "cpu"):
+        quota = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        if len(quota) == 2 and min(quota) > 0:
+            limits.append(math.ceil(quota[0] / quota[1]))
+    return min(limits)
+
+
+def granted_memory(root: Path = Path("/")) -> int:
+    """Bytes: the least of the job's limits and of what the machine has free."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits += [int(line.split()[1]) * 1024 for line in _lines(root / "proc/meminfo") if line.startswith("MemAvailable")]
+    for group in _cgroups(root, "memory"):
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            limits += _numbers(group / name)
+    if per_node := _variable("SLURM_MEM_PER_NODE"):
+        limits.append(per_node * _MEGABYTE)
+    elif per_core := _variable("SLURM_MEM_PER_CPU"):
+        limits.append(per_core * (_scheduler_cores() or 1) * _MEGABYTE)
+    return min(limits)
+
+
+def _scheduler_cores() -> int | None:
+    return next(filter(None, map(_variable, _CORE_VARIABLES)), None)
+
+
+def _variable(name: str) -> int | None:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else None
+
+
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
+    """This process's groups, v1 or v2, and their ancestors: a scheduler sets limits on the job, above the task."""
+    for line in _lines(root / "proc/self/cgroup"):
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            mount, path = root / "sys/fs/cgroup" / (controllers and controller), Path(group.lstrip("/"))
+            yield from (mount / folder for folder in (path, *path.parents))
+
+
+def _lines(path: Path) -> list[str]:
+    with contextlib.suppress(OSError):
+        return path.read_text().splitlines()
+    return []
+
+
+def _numbers(*paths: Path) -> list[int]:
+    """The files' integers, or none if any word is not one, as `max` and `-1` stand for no limit."""
+    words = [word for path in paths for line in _lines(path) for word in line.split()]
+    return [int(word) for word in words] if all(word.isdecimal() for word in words) else []

@@ -1,0 +1,1 @@
+"""Scenes in, and maps, tables and polygons out."""

@@ -1,0 +1,84 @@
+"""Where a raster lies: read from the input, written to every output, and compared between grids."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from rasterio import Affine
+from rasterio.crs import CRS
+
+_GRID_TOLERANCE = 0.01
+"""Pixels by which two grids' corners may differ, since headers round their numbers."""
+
+
+@dataclass(frozen=True)
+class Georeference:
+    crs: Any = None
+    transform: Affine | None = None
+    gcps: list[Any] = field(default_factory=list)
+    gcp_crs: Any = None
+    rpcs: dict[str, str] = field(default_factory=dict)
+    geolocation: dict[str, str] = field(default_factory=dict)
+    is_point: bool = False
+
+    @classmethod
+    def of(cls, dataset: Any) -> "Georeference":
+        gcps, gcp_crs = dataset.gcps
+        return cls(
+            crs=dataset.crs or None,
+            transform=None if dataset.transform == Affine.identity() else dataset.transform,
+            gcps=gcps,
+            gcp_crs=gcp_crs or None,
+            rpcs=dataset.tags(ns="RPC"),
+            geolocation=dataset.tags(ns="GEOLOCATION"),
+            is_point=dataset.tags().get("AREA_OR_POINT", "").lower() == "point",
+        )
+
+    def write_to(self, dataset: Any) -> None:
+        if self.is_point:
+            dataset.update_tags(AREA_OR_POINT="Point")
+        if self.gcps and self.transform is None:
+            dataset.gcps = self.gcps, self.gcp_crs or CRS()
+        elif self.crs:
+            dataset.crs = self.crs
+        if self.transform is not None:
+            dataset.transform = self.transform
+        for namespace, tags in (("RPC", self.rpcs), ("GEOLOCATION", self.geolocation)):
+            if tags:
+                dataset.update_tags(ns=namespace, **tags)
+
+    def describe(self) -> dict[str, Any]:
+        crs = self.crs or self.gcp_crs
+        return {
+            "crs": crs.to_string() if crs else None,
+            "transform": None if self.transform is None else list(self.transform)[:6],
+            "gcps": len(self.gcps),
+            "rpcs": bool(self.rpcs),
+            "pixel_is_point": self.is_point,
+        }
+
+    def difference(self, other: "Georeference", shape: tuple[int, ...], tolerance: float = _GRID_TOLERANCE) -> str | None:
+        """How the two grids differ, as far as both are known."""
+        if self.crs and other.crs and not same_crs(self.crs, other.crs):
+            return f"CRS {other.crs.to_string()[:60]} against {self.crs.to_string()[:60]}"
+        if self.transform is None or other.transform is None or self.transform.is_degenerate:
+            return None
+        rows, cols = shape[-2:]
+        to_own = ~self.transform * other.transform
+        shift = max(math.dist(corner, to_own * corner) for corner in [(0, 0), (cols, 0), (0, rows), (cols, rows)])
+        return f"corners up to {shift:.3g} pixels apart" if shift > tolerance else None
+
+    def lost_in(self, copy: "Georeference", shape: tuple[int, ...]) -> str | None:
+        """What a written copy fails to keep."""
+        if self.transform is not None and (copy.transform is None or self.difference(copy, shape, 1e-4)):
+            return "CRS" if self.crs and copy.crs and not same_crs(self.crs, copy.crs) else "transform"
+        if self.transform is None and self.gcps and (len(copy.gcps) != len(self.gcps) or copy.gcp_crs != self.gcp_crs):
+            return "ground control points"
+        if self.crs and self.transform is not None and not copy.crs:
+            return "CRS"
+        return "RPCs" if self.rpcs and not copy.rpcs else None
+
+
+def same_crs(first: Any, second: Any) -> bool:
+    """Formats spell one CRS in different ways, and differ on the order of its axes, which rasters ignore."""
+    return bool(first == second or (first.to_dict() and first.to_dict() == second.to_dict()))

@@ -1,0 +1,164 @@
+"""The model: a legend, and what a scene must be like for it to apply."""
+
+import hashlib
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmr.core.features import Features
+from kmr.core.legend import Legend
+from kmr.core.selection import Cube
+from kmr.errors import InputError
+from kmr.io.documents import read_document, to_json
+from kmr.io.publish import publishing
+from kmr.kernels.records import Array
+from kmr.options import MAX_BANDS, MAX_CLASSES, parse_nodata
+from kmr.version import __version__
+
+FORMAT_VERSION = 1
+WAVELENGTH_TOLERANCE = 1.0
+"""Nanometres: more than a sensor drifts between calibrations, and less than sensors differ."""
+
+
+@dataclass(frozen=True)
+class BandSet:
+    """What each band of a scene measures."""
+
+    names: list[str | None]
+    wavelengths: list[float | None]
+    scales: list[float]
+    offsets: list[float]
+
+    @classmethod
+    def of(cls, cube: Cube) -> "BandSet":
+        columns = zip(*((band.name, band.wavelength, band.scale, band.offset) for band in cube.bands), strict=True)
+        return cls(*map(list, columns))
+
+    def require_match(self, cube: Cube, bands: tuple[int, ...], owner: str) -> None:
+        """Refuse a scene in which these bands mean something else."""
+        other = BandSet.of(cube)
+        if len(other.names) != len(self.names):
+            raise InputError(f"{cube.name} has {len(other.names)} bands, but {owner} has {len(self.names)}")
+        for band in bands:
+            ours, theirs = self.wavelengths[band], other.wavelengths[band]
+            scalings = [(each.scales[band], each.offsets[band]) for each in (other, self)]
+            name = other.names[band]
+            if ours and theirs and abs(ours - theirs) > WAVELENGTH_TOLERANCE:
+                difference = f"wavelength {theirs:g} nm, but {owner} has {ours:g} nm"
+            elif not all(math.isclose(*pair, rel_tol=1e-6) for pair in zip(*scalings, strict=True)):
+                difference = f"scale and offset {scalings[0]}, but {owner} has {scalings[1]}"
+            elif name and name != self.names[band] and name in self.names:
+                difference = f"the name {name!r}, which {owner} gives to band {self.names.index(name) + 1}"
+            else:
+                continue
+            raise InputError(f"{cube.name}: band {band + 1} has {difference}")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Applied to any scene, class numbers keep their meaning."""
+
+    legend: Legend
+    band_set: BandSet
+    nodata: float | str | None = None
+    """The `--nodata` that it was fitted with."""
+
+    @property
+    def k(self) -> int:
+        return len(self.legend.centers)
+
+    @property
+    def centers(self) -> Array:
+        """The final centres after preprocessing, a row per class."""
+        return self.legend.centers
+
+    @property
+    def bands(self) -> tuple[int, ...]:
+        """From 1."""
+        return tuple(band + 1 for band in self.legend.features.bands)
+
+    def to_dict(self) -> dict[str, Any]:
+        legend, features = self.legend, self.legend.features
+        return {
+            "format": "kmr-model",
+            "format_version": FORMAT_VERSION,
+            "kmr_version": __version__,
+            "k": self.k,
+            "bands_used": list(self.bands),
+            "band_names": self.band_set.names,
+            "wavelengths": self.band_set.wavelengths,
+            "scales": self.band_set.scales,
+            "offsets": self.band_set.offsets,
+            "nodata": self.nodata,
+            "features": features.size,
+            "means": features.means,
+            "deviations": features.deviations,
+            "distance": "angle" if features.angle else "euclidean",
+            "centers": legend.centers.tolist(),
+            "reject_centers": legend.reject_centers.tolist(),
+            "reject_radii": None if legend.reject_radii is None else legend.reject_radii.tolist(),
+            "tie_order": (legend.tie_order + 1).tolist(),
+        }
+
+    def digest(self) -> str:
+        """The same for any two models that classify alike."""
+        return hashlib.sha256(to_json(self.to_dict() | {"kmr_version": None}).encode()).hexdigest()
+
+    def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
+        path = Path(path)
+        with publishing(path.parent, path.name) as publication:
+            publication.check([path.name], overwrite)
+            publication.draft(path.name).write_text(to_json(self.to_dict()))
+            publication.commit(path.name)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike) -> "Model":
+        document = read_document(Path(path), "model", FORMAT_VERSION)
+        try:
+            return _from_document(document)
+        except KeyError as error:
+            raise InputError(f"{path} is a damaged model: it has no {error}") from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{path} is a damaged model: {error}") from error
+
+
+def _from_document(document: dict[str, Any]) -> Model:
+    def numbers(key: str, shape: tuple[int, ...], low: float = -math.inf, high: float = math.inf) -> Array:
+        values = np.array(document[key], object)
+        if values.shape != shape or not {type(value) for value in values.flat} <= {int, float}:
+            raise ValueError(f"'{key}' should be {' x '.join(map(str, shape)) or 1} numbers")
+        values = values.astype(np.float64)
+        if not (np.isfinite(values) & (low <= values) & (values <= high)).all():
+            raise ValueError(f"'{key}' has a value out of range")
+        return values
+
+    def distinct(key: str, count: int, high: int) -> Array:
+        values = numbers(key, (count,), 1, high)
+        if len(np.unique(values.round())) != count or (values % 1).any():
+            raise ValueError(f"'{key}' should be distinct whole numbers")
+        return values.astype(np.int64) - 1
+
+    count, classes = len(document["scales"]), int(numbers("k", (), 1, MAX_CLASSES))
+    bands = distinct("bands_used", len(document["bands_used"]), min(count, MAX_BANDS))
+    size = int(numbers("features", (), 1, len(bands)))
+    means = deviations = None
+    if document["means"] is not None or document["deviations"] is not None:
+        means, deviations = tuple(numbers("means", (size,)).tolist()), tuple(numbers("deviations", (size,), 1e-300).tolist())
+    if document["distance"] not in ("euclidean", "angle"):
+        raise ValueError("'distance' should be euclidean or angle")
+    names, wavelengths = list(document["band_names"]), [value and float(value) for value in document["wavelengths"]]
+    if len(names) != count or len(wavelengths) != count:
+        raise ValueError("'band_names', 'wavelengths' and 'scales' differ in length")
+    legend = Legend(
+        Features(tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle"),
+        numbers("centers", (classes, size), -1e150, 1e150),
+        numbers("reject_centers", (classes, size), -1e150, 1e150),
+        None if document["reject_radii"] is None else numbers("reject_radii", (classes,), 0),
+        distinct("tie_order", classes, classes),
+    )
+    band_set = BandSet(names, wavelengths, numbers("scales", (count,)).tolist(), numbers("offsets", (count,)).tolist())
+    return Model(legend, band_set, None if document["nodata"] is None else parse_nodata(document["nodata"]))

@@ -1,0 +1,13 @@
+"""Numba kernels: arrays in, arrays out. Their modules, and Numba, are imported only to compile."""
+
+from kmr.kernels.jit import Kernel
+
+assign_labels = Kernel("assign", "assign")
+sum_by_label = Kernel("sums", "sum_by_label")
+distances_to_own = Kernel("sums", "distances_to_own")
+find_valid = Kernel("validity", "find_valid")
+make_features = Kernel("features", "make_features")
+label_runs = Kernel("runs", "label_runs")
+paint_runs = Kernel("runs", "paint_runs")
+join_seam = Kernel("seams", "join_seam")
+number_nodes = Kernel("seams", "number_nodes")

@@ -1,0 +1,77 @@
+"""The bundles of arrays that kernels take. Kernels see every array as flat."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Lanes: TypeAlias = Any
+"""A vector inside a kernel."""
+
+LANES = 16
+"""Pixels that are handled at once."""
+GROUP = 5
+"""Dot products that are formed at once: with LANES, what fits in sixteen AVX registers."""
+
+
+class Pixels(NamedTuple):
+    """A block in its stored type and interleave, and a tile into which a few of its pixels are widened."""
+
+    values: Array
+    offsets: Array
+    """Per used band, where it starts in `values`."""
+    slots: Array
+    """For pixel interleave: per stored band, where its row starts in the tile. Otherwise empty."""
+    ahead: Array
+    """Per used band, an offset to prefetch, so that together they cover LANES pixels."""
+    cols: int
+    row_stride: int
+    col_stride: int
+    tile: Array
+    """A row per band, in a float type that holds the values exactly. Rows that pad to a multiple of 4 are zero."""
+    width: int
+    """Pixels in a tile."""
+    pitch: int
+
+
+class Sums(NamedTuple):
+    """Per label, from 0: its pixel count, and the sums and squares of its pixels' offsets from an origin."""
+
+    counts: Array
+    rejects: Array
+    origins: Array
+    sums: Array
+    squares: Array
+    pitch: int
+    """The band count, padded to a multiple of 4."""
+
+
+class Screen(NamedTuple):
+    """Centres, prepared for a float32 search with error bounds and a float64 recheck. See `core.screen`."""
+
+    count: int
+    centres: Array
+    radii: Array
+    """Reject radii, or empty."""
+    squared_radii: Array
+    middle: Array
+    """Subtracted from pixels, so that a large offset costs no precision."""
+    weights: Array
+    """From bands to scores, or to axes. Per GROUP outputs: their constants, then their weights for each input."""
+    axes: int
+    axis_weights: Array
+    """From axes and the length of what they miss, to scores."""
+    zeros: Array
+    errors: Array
+    """Per centre, how far its true score can lie above the computed one."""
+    misses: Array
+    """Per centre, the further error for each unit of a pixel's length outside the axes."""
+    constants: Array
+    """The error per unit of squared pixel length, the greatest of `errors`, and the error of a pixel's miss."""
+
+
+class Scratch(NamedTuple):
+    scores: Array
+    coordinates: Array
+    limits: Array
+    nearest: Array

@@ -1,0 +1,60 @@
+"""Sums of spectra per label, in float64 and in raster order whatever the interleave."""
+
+from kmr.kernels.compiler import inline
+from kmr.kernels.records import Array, Pixels, Sums
+from kmr.kernels.simd import doubles4, load4, store, strided4, sum4
+from kmr.kernels.tiles import load_tile
+
+
+@inline
+def add_pixel(pixels: Pixels, i: int, totals: Sums, label: int, sign: int, anchoring: bool) -> None:
+    """Add tile pixel `i` to a label, or take it away. When `anchoring`, a label's first pixel becomes its origin."""
+    at = label * totals.pitch
+    if anchoring and totals.counts[label] == 0:
+        for band in range(0, totals.pitch, 4):
+            store(totals.origins, at + band, strided4(pixels.tile, band * pixels.pitch + i, pixels.pitch))
+    totals.counts[label] += sign
+    for band in range(0, totals.pitch, 4):
+        value = doubles4(strided4(pixels.tile, band * pixels.pitch + i, pixels.pitch))
+        offset = value - load4(totals.origins, at + band)
+        signed = offset * sign
+        store(totals.sums, at + band, load4(totals.sums, at + band) + signed)
+        store(totals.squares, at + band, load4(totals.squares, at + band) + signed * offset)
+
+
+@inline
+def squared_distance(pixels: Pixels, i: int, centres: Array, index: int) -> float:
+    """From tile pixel `i` to a centre, in float64. Rows of `centres` are padded to a multiple of 4."""
+    pitch = (len(pixels.offsets) + 3) & -4
+    total = doubles4(0.0)
+    for band in range(0, pitch, 4):
+        value = doubles4(strided4(pixels.tile, band * pixels.pitch + i, pixels.pitch))
+        offset = value - load4(centres, index * pitch + band)
+        total = total + offset * offset
+    return sum4(total)
+
+
+@inline
+def sum_by_label(pixels: Pixels, labels: Array, totals: Sums) -> int:
+    """Add each pixel whose label is from 1 to the number of rows of `totals`, to row `label - 1`."""
+    first = 0
+    while first < len(labels):
+        count = load_tile(pixels, first)
+        for i in range(count):
+            if 0 < labels[first + i] <= len(totals.counts):
+                add_pixel(pixels, i, totals, labels[first + i] - 1, 1, True)
+        first += count
+    return 0
+
+
+@inline
+def distances_to_own(pixels: Pixels, labels: Array, centres: Array, classes: int, out: Array) -> int:
+    """Each pixel's squared distance to centre `label - 1`; 0 where the label is not from 1 to `classes`."""
+    first = 0
+    while first < len(labels):
+        count = load_tile(pixels, first)
+        for i in range(count):
+            label = labels[first + i]
+            out[first + i] = squared_distance(pixels, i, centres, label - 1) if 0 < label <= classes else 0.0
+        first += count
+    return 0

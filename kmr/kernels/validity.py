@@ -1,0 +1,52 @@
+"""Find the pixels that count, and the bands to blame for those that do not."""
+
+import math
+
+from kmr.kernels.compiler import inline
+from kmr.kernels.records import LANES, Array, Pixels
+from kmr.kernels.simd import bits, count_bits, load16, load16_clipped, lowest_bit, magnitude, prefetch
+from kmr.kernels.tiles import lanes_below, load_tile, position
+
+
+@inline
+def find_valid(
+    pixels: Pixels, nodata: Array, gaps: Array, fill_rule: int, scratch: Array, valid: Array, missing: Array
+) -> int:
+    """Clear `valid` where any band is missing, and return the number of pixels that have any data.
+
+    `nodata` has a (lowest, highest) pair per band, and `gaps` is empty or a mask per band. Among the pixels that have
+    any data, `missing` counts per band those that lack it.
+    """
+    bands = len(pixels.offsets)
+    with_data = first = 0
+    while first < len(valid):
+        count = load_tile(pixels, first)
+        upcoming = position(pixels, first + count)
+        for i in range(0, count, LANES):
+            kept = bits(load16_clipped(valid, first + i) > 0) & lanes_below(count - i)
+            leading = load16(pixels.tile, i)
+            fill = bits(leading <= 0) if fill_rule else 0
+            complete, partial = kept, 0
+            for band in range(bands):
+                prefetch(pixels.values, upcoming + i * pixels.col_stride + pixels.ahead[band])
+                value = load16(pixels.tile, band * pixels.pitch + i)
+                present = bits(magnitude(value) < math.inf)
+                present &= bits(value < nodata[2 * band]) | bits(value > nodata[2 * band + 1])
+                if len(gaps):
+                    present &= bits(load16_clipped(gaps, band * len(valid) + first + i) == 0)
+                if fill:
+                    fill &= bits(value == leading)
+                scratch[band] = present
+                complete &= present
+                partial |= present
+            partial &= kept & ~fill
+            with_data += count_bits(partial)
+            if partial & ~complete:
+                for band in range(bands):
+                    missing[band] += count_bits(partial & ~scratch[band])
+            lost = kept & (fill | ~complete)
+            while lost:
+                valid[first + i + lowest_bit(lost)] = 0
+                lost &= lost - 1
+        first += count
+    return with_data

@@ -1,0 +1,90 @@
+"""Divide a memory limit between the program, its threads, and the data that it may keep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kmr.core.blocks import block_height
+from kmr.core.seeding import EXACT_PIXELS, sample_size
+from kmr.errors import KmrError, UsageError
+from kmr.grants import granted_memory, granted_threads
+from kmr.io.decoding import WINDOW_BYTES, chunk_bytes
+from kmr.io.maps import TILE
+from kmr.io.scene import Scene
+from kmr.io.source import MAPPED_PLANES
+from kmr.io.workspace import MEGABYTE, megabytes
+from kmr.pipeline.request import Request
+
+PROGRAM_BYTES = 290 * MEGABYTE
+"""Python, GDAL and LLVM, with the compiler loaded as on a first run."""
+_EXTRA_BYTES = {"preview": 130 * MEGABYTE, "polygons": 220 * MEGABYTE}
+_DASK_BYTES = 60 * MEGABYTE
+_BYTES_PER_BLOCK_PIXEL = 40
+_MERGE_BYTES_PER_PIXEL = 60
+
+
+@dataclass(frozen=True)
+class Budget:
+    limit: int
+    threads: int
+    gdal_cache: int
+    room: int
+    """For pixels and labels."""
+    reserve: int
+    """Held back for the region graph."""
+
+
+def program_bytes(request: Request) -> int:
+    extras = sum(size for name, size in _EXTRA_BYTES.items() if getattr(request.options, name))
+    return PROGRAM_BYTES + extras + _DASK_BYTES * bool(request.resources.scheduler)
+
+
+def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
+    """Use fewer threads if that is what fits, and refuse a limit that one thread would exceed."""
+    resources = request.resources
+    limit = resources.memory or granted_memory()
+    shared = program_bytes(request) + max(_shared_bytes(scene, request) for scene in scenes)
+    each = max(_thread_bytes(scene, request) for scene in scenes)
+    if limit < shared + each:
+        error = UsageError if resources.memory else KmrError
+        raise error(f"{scenes[0].name} needs at least --memory {megabytes(shared + each)}, not {megabytes(limit)}")
+    threads = min(resources.threads or granted_threads(), (limit - shared) // each)
+    spare = limit - shared - threads * each
+    pixels = sum(scene.rows * scene.cols for scene in scenes)
+    reserve = min(spare, _MERGE_BYTES_PER_PIXEL * pixels + 64 * MEGABYTE) if request.options.merges else 0
+    return Budget(limit, threads, threads * max(map(_cache_bytes, scenes)), spare - reserve, reserve)
+
+
+def _itemsize(scene: Scene) -> int:
+    return np.result_type(*{band.dtype for band in scene.bands}).itemsize
+
+
+def _tally_bytes(scene: Scene, request: Request) -> int:
+    return 24 * (request.classes + 12) * (len(scene.bands) + 4)
+
+
+def _shared_bytes(scene: Scene, request: Request) -> int:
+    bands, rows, cols = scene.shape
+    sample = 3 * sample_size(request.classes) * bands * _itemsize(scene) * (rows * cols > EXACT_PIXELS)
+    writing = 12 * min(rows, TILE) * cols
+    # A typical map has a region on a seam every few pixels.
+    seams = 6 * cols * (rows // block_height(bands, cols))
+    return max(sample, writing + seams) + 8 * _tally_bytes(scene, request)
+
+
+def _cache_bytes(scene: Scene) -> int:
+    return max([8 * MEGABYTE, *(2 * chunk_bytes(raster) for raster in scene.rasters if not raster.layout)])
+
+
+def _thread_bytes(scene: Scene, request: Request) -> int:
+    (bands, rows, cols), options = scene.shape, request.options
+    pixels = min(rows, block_height(bands, cols)) * cols
+    block = 2 * pixels * bands * _itemsize(scene) + 4 * MEGABYTE * (bands if bands <= MAPPED_PLANES else 1)
+    has_features = options.standardize or options.blur_bands or options.distance == "angle" or request.model
+    doubles = 8 * pixels * bands * (bool(has_features) + 6 * options.band_stats)
+    by_region = 120 * pixels * (options.table or options.polygons or options.merges)
+    working = block + _BYTES_PER_BLOCK_PIXEL * pixels + doubles + by_region + 4 * _tally_bytes(scene, request)
+    chunks = [chunk_bytes(raster) for raster in scene.rasters if not raster.layout]
+    decoding = block + 2 * min(WINDOW_BYTES, rows * cols * bands * _itemsize(scene)) + 3 * max(chunks) if chunks else 0
+    return _cache_bytes(scene) + max(working, decoding)

@@ -1,0 +1,104 @@
+"""The files of one scene: their names, the checks before the work, and the writing after it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kmr.core.partition import label_dtype
+from kmr.core.regions import Regions
+from kmr.errors import InputError
+from kmr.io.documents import to_json
+from kmr.io.maps import MapFormat, MapTarget, rehearse
+from kmr.io.model import Model
+from kmr.io.publish import Publication, publishing
+from kmr.io.scene import Scene
+from kmr.pipeline.job import Job
+from kmr.pipeline.request import Request
+from kmr.pipeline.summary import stored_summary, summary_name
+
+
+@dataclass(frozen=True)
+class Outputs:
+    publication: Publication
+    stem: str
+    scene: Scene
+    request: Request
+
+    @property
+    def format(self) -> MapFormat:
+        return MapFormat(self.request.options.format, self.request.options.co)
+
+    @property
+    def maps(self) -> list[str]:
+        return [self.format.files(f"{self.stem}_{kind}")[0] for kind in ("classes", "regions")]
+
+    @property
+    def extras(self) -> dict[str, str]:
+        """The further outputs that were asked for."""
+        names = {"table": "regions.csv", "polygons": "regions.gpkg", "preview": "preview.png"}
+        return {kind: f"{self.stem}_{name}" for kind, name in names.items() if getattr(self.request.options, kind)}
+
+    @property
+    def model(self) -> str | None:
+        """None if the model in use is already that file."""
+        name, given = f"{self.stem}_model.json", self.request.options.model
+        path = self.publication.folder / name
+        return None if isinstance(given, str) and path.exists() and os.path.samefile(path, given) else name
+
+    def check(self, overwrite: bool) -> None:
+        maps = [name for kind in ("classes", "regions") for name in self.format.files(f"{self.stem}_{kind}")]
+        names = [*maps, *self.extras.values(), self.model, summary_name(self.stem)]
+        self.publication.check(filter(None, names), overwrite)
+        rehearse(self._target(1), self.publication.draft("rehearsal"))
+        where = self.scene.georeference
+        if self.request.options.polygons and where.transform is None and where.rpcs and not where.gcps:
+            raise InputError(f"{self.scene.name} is placed by RPCs alone, so polygons need it orthorectified first")
+
+    def write(self, job: Job, regions: Regions, model: Model, summary: dict[str, Any]) -> None:
+        draft, stage, extras = self.publication.draft, job.blocks.monitor.stage, self.extras
+        with stage("write"):
+            dtypes = label_dtype(model.k), regions.dtype
+            self._target(job.budget.threads).write([draft(name) for name in self.maps], model.k, dtypes, regions.strips())
+            if self.model:
+                draft(self.model).write_text(to_json(model.to_dict()))
+        if "table" in extras or "polygons" in extras:
+            from kmr.io.table import measure_regions, write_table
+
+            with stage("table"):
+                bands = job.selection.bands if self.request.options.band_stats else ()
+                table = measure_regions(regions, self.scene, bands, job.workspace)
+                if "table" in extras:
+                    write_table(draft(extras["table"]), table)
+        if "polygons" in extras:
+            from kmr.io.polygons import write_polygons
+
+            with stage("polygons"):
+                write_polygons(draft(extras["polygons"]), table, self.request.options.connectivity, job.workspace)
+        if "preview" in extras:
+            from kmr.io.preview import write_preview
+
+            with stage("preview"):
+                write_preview(draft(extras["preview"]), self.scene, regions, job.selection.bands, summary)
+
+    def names(self) -> list[str]:
+        return [*self.publication.drafted(), summary_name(self.stem)]
+
+    def publish(self, summary: dict[str, Any]) -> None:
+        name = summary_name(self.stem)
+        self.publication.draft(name).write_text(to_json(summary))
+        previous = stored_summary(self.publication.folder, self.stem)
+        self.publication.commit(name, previous["outputs"] if previous else ())
+
+    def _target(self, threads: int) -> MapTarget:
+        return MapTarget(self.format, (self.scene.rows, self.scene.cols), self.scene.georeference, threads)
+
+
+@contextlib.contextmanager
+def open_outputs(folder: Path, scene: Scene, request: Request, stem: str | None = None) -> Iterator[Outputs]:
+    """Hold the scene's place in `folder` against other runs."""
+    stem = stem or scene.stem
+    with publishing(folder, stem, [*scene.files, *request.files]) as publication:
+        yield Outputs(publication, stem, scene, request)

@@ -1,0 +1,81 @@
+"""Options together with the files that they name, read once however many scenes follow."""
+
+import hashlib
+import os
+from dataclasses import dataclass, fields
+from typing import Any
+
+from kmr.core.selection import candidate_bands
+from kmr.errors import UsageError, require_extra
+from kmr.io.centers import GivenCentres, read_centres
+from kmr.io.maps import MapFormat
+from kmr.io.model import Model
+from kmr.io.scene import Scene, describe_scene, require_same_grid
+from kmr.options import Options, Resources
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    resources: Resources
+    model: Model | None
+    centres: GivenCentres | None
+    mask: Scene | None
+
+    @classmethod
+    def load(cls, options: Options, resources: Resources) -> "Request":
+        for extra, feature, wanted in [
+            ("dask", "--scheduler", resources.scheduler),
+            ("polygons", "--polygons", options.polygons),
+            ("plot", "--preview", options.preview),
+        ]:
+            if wanted:
+                require_extra(extra, feature)
+        MapFormat(options.format, options.co).check()
+        centres = None if options.centers is None else read_centres(options.centers)
+        if centres and options.k not in (None, len(centres.values)):
+            raise UsageError(f"-k is {options.k}, but {centres.name} holds {len(centres.values)} centres")
+        model = Model.load(options.model) if isinstance(options.model, str) else options.model
+        if not isinstance(model, Model | None):
+            raise UsageError(f"model takes a path or a Model, not {type(model).__name__}")
+        mask = None if options.mask is None else describe_scene(options.mask, spectral=False)
+        return cls(options, resources, model, centres, mask)
+
+    @property
+    def bands(self) -> tuple[int, ...] | None:
+        """The bands, from 1, that override the band rules."""
+        return self.model.bands if self.model else self.options.bands
+
+    @property
+    def nodata(self) -> float | str | None:
+        return self.model.nodata if self.model and self.options.nodata is None else self.options.nodata
+
+    @property
+    def classes(self) -> int:
+        return self.model.k if self.model else len(self.centres.values) if self.centres else self.options.classes
+
+    @property
+    def files(self) -> list[str]:
+        named = [value for value in (self.options.model, self.options.centers) if isinstance(value, str)]
+        return named + (self.mask.files if self.mask else [])
+
+    def check(self, scene: Scene) -> None:
+        """Refuse from metadata alone, before any pixel is read."""
+        if self.model:
+            self.model.band_set.require_match(scene, self.model.legend.features.bands, "the model")
+        candidate_bands([scene], self.bands)
+        if self.mask:
+            require_same_grid(scene, self.mask)
+
+    def record(self) -> dict[str, Any]:
+        """The options as JSON, equal for two runs exactly if they ask for the same outputs."""
+        options = self.options
+        record = {entry.name: getattr(options, entry.name) for entry in fields(options)}
+        return record | {
+            "k": "auto" if options.k == "auto" else self.classes,
+            "bands": options.bands and list(options.bands),
+            "co": dict(options.co),
+            "model": self.model and f"sha256:{self.model.digest()}",
+            "centers": self.centres and f"sha256:{hashlib.sha256(self.centres.values.tobytes()).hexdigest()}",
+            "mask": self.mask and (os.path.realpath(self.mask.files[0]) if self.mask.files else self.mask.name),
+        }

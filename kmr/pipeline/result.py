@@ -1,0 +1,47 @@
+"""What segmenting a scene returns."""
+
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kmr.io.gdal import gdal_session, open_dataset
+from kmr.io.georeference import Georeference
+from kmr.io.model import Model
+from kmr.kernels.records import Array
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model = field(repr=False)
+    summary: dict[str, Any] = field(repr=False)
+    """The content of STEM_summary.json."""
+    files: list[Path]
+    """The outputs, if any were written."""
+    _georeference: Georeference = field(repr=False)
+    _maps: tuple[Array, Array] | list[Path] = field(repr=False)
+
+    @functools.cached_property
+    def classes(self) -> Array:
+        """0 is nodata, 1 to K are classes, and K + 1 is reject. A written map is read back on first use."""
+        return _loaded(self._maps[0])
+
+    @functools.cached_property
+    def regions(self) -> Array:
+        """0 is nodata, and IDs from 1 follow raster order."""
+        return _loaded(self._maps[1])
+
+    @property
+    def crs(self) -> Any:
+        return self._georeference.crs
+
+    @property
+    def transform(self) -> Any:
+        return self._georeference.transform
+
+
+def _loaded(held: Array | Path) -> Array:
+    if not isinstance(held, Path):
+        return held
+    with gdal_session(f"cannot read {held}"), open_dataset(held) as dataset:
+        return dataset.read(1)

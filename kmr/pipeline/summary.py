@@ -1,0 +1,100 @@
+"""The summary: what was asked, what was left out, and what was found."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmr.core.clustering import Run
+from kmr.core.tally import Tally
+from kmr.errors import InputError
+from kmr.io.documents import read_document
+from kmr.kernels.records import Array
+from kmr.pipeline.job import Job
+from kmr.version import __version__
+
+FORMAT_VERSION = 1
+MOST_CLASSES_PAIRED = 256
+
+
+def summary_name(stem: str) -> str:
+    return f"{stem}_summary.json"
+
+
+def stored_summary(folder: Path, stem: str) -> dict[str, Any] | None:
+    """The summary that marks a finished scene, if there is a sound one."""
+    try:
+        summary = read_document(folder / summary_name(stem), "summary", FORMAT_VERSION)
+    except InputError:
+        return None
+    shapes = {"outputs": list, "inputs": list, "options": dict}
+    if not all(isinstance(summary.get(key), kind) for key, kind in shapes.items()):
+        return None
+    summary["outputs"] = [name for name in summary["outputs"] if str(name).startswith(f"{stem}_")]
+    return summary
+
+
+def describe_fit(job: Job, run: Run | None, tally: Tally) -> dict[str, Any]:
+    """What a fit and a segmentation both report. `run` is None where a model was applied."""
+    notes, classes, request = job.notes, len(tally.counts), job.request
+    if run and classes < request.classes and request.options.k != "auto":
+        notes.append(f"used {classes} of the {request.classes} classes: there are no more distinct spectra")
+    if run and not run.converged:
+        notes.append(f"did not converge in {run.iterations} iterations (--max-iter)")
+    rejected = job.valid_pixels - int(tally.counts.sum())
+    return {
+        "k": classes,
+        "valid_pixels": job.valid_pixels,
+        "nodata_pixels": sum(scene.rows * scene.cols for scene in job.scenes) - job.valid_pixels,
+        "bands_used": [band + 1 for band in job.selection.bands],
+        "bands_dropped": job.selection.describe_dropped(),
+        "notes": notes,
+        "iterations": run.iterations if run else 0,
+        "converged": run.converged if run else True,
+        "sum_of_squares": run.sum_of_squares if run else None,
+        "class_pixels": [*tally.counts.tolist(), rejected],
+        "reject_share": rejected / job.valid_pixels,
+    }
+
+
+def summarise(job: Job, run: Run | None, clustered: Tally, stored: Tally, regions: int) -> dict[str, Any]:
+    """`clustered` tallies the class map after preprocessing, and `stored` before it."""
+    scene, mask = job.scenes[0], job.request.mask
+    means = stored.means()
+    columns = stored.counts.tolist(), clustered.rejects.tolist(), _finite(stored.sigmas(means)), _finite(means)
+    return {
+        "format": "kmr-summary",
+        "format_version": FORMAT_VERSION,
+        "kmr_version": __version__,
+        "scene": scene.name,
+        "inputs": scene.stamps + (mask.stamps if mask else []),
+        "options": job.request.record(),
+        "rows": scene.rows,
+        "cols": scene.cols,
+        **describe_fit(job, run, clustered),
+        "regions": regions,
+        "wavelengths": [scene.bands[band].wavelength for band in job.selection.bands],
+        "initial_centers": run.initial_centers.tolist() if run else None,
+        "classes": [
+            {"class": number, "pixels": pixels, "rejects": rejects}
+            | {"sigma": sigma if pixels else None, "mean": mean if pixels else None}
+            for number, (pixels, rejects, sigma, mean) in enumerate(zip(*columns, strict=True), 1)
+        ],
+        "separability": _finite(_separability(clustered)) if len(means) <= MOST_CLASSES_PAIRED else None,
+        "resources": {"threads": job.budget.threads, "memory": job.budget.limit, "storage": job.storage},
+    }
+
+
+@np.errstate(all="ignore")
+def _separability(tally: Tally) -> Array:
+    """The distance between two classes' means over the sum of their sigmas."""
+    means = tally.means()
+    sigmas = tally.sigmas(means)
+    distances = np.array([np.linalg.norm(means - mean, axis=1) for mean in means])
+    return np.where(distances == 0, 0, distances / (sigmas[:, None] + sigmas))
+
+
+def _finite(values: Array) -> list:
+    """JSON has no NaN."""
+    is_finite = np.isfinite(values)
+    return values.tolist() if is_finite.all() else np.where(is_finite, values.astype(object), np.array(None)).tolist()
