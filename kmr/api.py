@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from kmr.errors import UsageError
 from kmr.io.documents import to_json
 from kmr.io.model import Model
-from kmr.io.publish import publishing
+from kmr.io.publish import single_file
 from kmr.io.scene import describe_scene
 from kmr.options import FIT_OPTIONS, flag, split_settings
 from kmr.pipeline.job import Progress, open_job
@@ -74,12 +74,10 @@ def fit_and_report(
     described = [describe_scene(scene) for scene in scenes]
     if out is None:
         return fit_scenes(described, request, progress)
-    path, inputs = Path(out), [file for scene in described for file in scene.files]
-    with publishing(path.parent, path.name, inputs + request.files) as publication:
-        publication.check([path.name], overwrite)
+    inputs = [file for scene in described for file in scene.files] + request.files
+    with single_file(Path(out), overwrite, inputs) as draft:
         model, report = fit_scenes(described, request, progress)
-        publication.draft(path.name).write_text(to_json(model.to_dict()))
-        publication.commit(path.name)
+        draft.write_text(to_json(model.to_dict()))
     return model, report
 
 

@@ -11,6 +11,10 @@ class UsageError(KmrError, ValueError):
     """An option, or a combination of options, is wrong."""
 
 
+class LimitError(UsageError):
+    """The memory limit is too small for the job."""
+
+
 class InputError(KmrError):
     """An input cannot be used."""
 

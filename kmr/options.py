@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
@@ -12,9 +12,12 @@ from kmr.errors import UsageError
 
 MAX_CLASSES = 10_000
 MAX_BANDS = 10_000
+MAX_SWEEP_ROWS = 100_000
 DEFAULT_CLASSES = 5
 MERGE_CLASSES = 12
 """K under `--merge auto`, which wants finer classes than it keeps."""
+DEFAULT_TOLERANCE = 2.0
+MAX_TOLERANCE = 1000
 INITS = ("informed", "random", "kmeans++")
 DISTANCES = ("euclidean", "angle")
 FORMATS = ("GTiff", "COG", "ENVI")
@@ -55,24 +58,25 @@ def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     raise UsageError(f"{flag(name)} takes one of {', '.join(choices)}, not {value!r}")
 
 
-def parse_bands(value: str | Iterable[int]) -> tuple[int, ...]:
-    """`1..100,120` or `1-100` as distinct band numbers, from 1, in the order given."""
-    bands: list[int] = []
-    if isinstance(value, str):
-        for part in re.split(r"[,;\s]+", re.sub(r"\s*(\.\.|-)\s*", "-", value.strip(" ,;"))):
-            ends = [whole_number("bands", end, 1, MAX_BANDS) for end in part.split("-")]
-            if len(ends) > 2 or ends[0] > ends[-1]:
-                raise UsageError(f"--bands takes rising ranges such as 1..100,120, not {part!r}")
-            bands += range(ends[0], ends[-1] + 1)
-    else:
-        bands = [whole_number("bands", band, 1, MAX_BANDS) for band in value]
-    if not bands:
-        raise UsageError("--bands names no band")
-    return tuple(dict.fromkeys(bands))
+def _words(text: str) -> list[str]:
+    return re.split(r"[,;\s]+", text.strip(" ,;"))
+
+
+def parse_ranges(name: str, value: Any, high: int) -> tuple[int, ...]:
+    """`1..100,120` or `1-100`, or a list of numbers, as distinct numbers in the order given."""
+    if not isinstance(value, str):
+        return _each(value, lambda item: whole_number(name, item, 1, high))
+    found: dict[int, None] = {}
+    for part in _words(re.sub(r" ?(\.\.|-) ?", "-", " ".join(value.split()))):
+        ends = [whole_number(name, end, 1, high) for end in part.split("-")]
+        if len(ends) > 2 or ends[0] > ends[-1]:
+            raise UsageError(f"{flag(name)} takes rising ranges such as 1..100,120, not {part!r}")
+        found |= dict.fromkeys(range(ends[0], ends[-1] + 1))
+    return tuple(found)
 
 
 def format_bands(bands: Iterable[int]) -> str:
-    """The inverse of `parse_bands`."""
+    """The inverse of `parse_ranges`."""
     ranges: list[list[int]] = []
     for band in bands:
         if ranges and band == ranges[-1][1] + 1:
@@ -162,7 +166,7 @@ class Options:
             max_iter=lambda value: whole_number("max_iter", value, 1),
             reject_sigma=lambda value: real_number("reject_sigma", value, 0.001, 1e6),
             connectivity=lambda value: int(_choice("connectivity", value, ("4", "8"))),
-            bands=parse_bands,
+            bands=lambda value: parse_ranges("bands", value, MAX_BANDS),
             blur_bands=lambda value: whole_number("blur_bands", value, 1),
             distance=lambda value: _choice("distance", value, DISTANCES),
             nodata=parse_nodata,
@@ -200,6 +204,39 @@ class Options:
     @property
     def sigma(self) -> float | None:
         return self.reject_sigma if self.reject else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    """The settings that a sweep crosses. Lists may be typed, as in `2..6,8`."""
+
+    k: Any = "2..10"
+    init: Any = "informed,random"
+    seeds: int = 3
+    """Runs of each initialisation that draws at random."""
+    convergence: Any = "0.5,1,2,3,5"
+    blur_bands: Any = "all,16,4"
+
+    def __post_init__(self) -> None:
+        _normalise(
+            self,
+            k=lambda value: tuple(sorted(parse_ranges("k", value, MAX_CLASSES))),
+            init=lambda value: _each(value, lambda item: _choice("init", item, INITS)),
+            seeds=lambda value: whole_number("seeds", value, 1, 100),
+            convergence=lambda value: _each(value, lambda item: real_number("convergence", _as_float(item), 0, 100)),
+            blur_bands=lambda value: _each(value, lambda item: whole_number("blur_bands", item, 1, words=("all",))),
+        )
+        if len(self.k) * len(self.init) * self.seeds * len(self.convergence) * len(self.blur_bands) > MAX_SWEEP_ROWS:
+            raise UsageError(f"a sweep takes at most {MAX_SWEEP_ROWS:,} combinations of settings")
+
+
+def _each(value: Any, check: Callable[[Any], Any]) -> tuple:
+    items = _words(value) if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    return tuple(dict.fromkeys(map(check, items))) or (check(""),)
+
+
+def _as_float(value: Any) -> Any:
+    return float(value) if isinstance(value, str) and re.fullmatch(r"\d+\.?\d*|\.\d+", value) else value
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,8 @@ def command(scenes: tuple[str, ...], output: str, recursive: bool, stack: bool, 
     from kmr.batch.discovery import find_scenes
 
     console = Console.take(settings)
-    sources = [list(scenes)] if stack else [found.path for found in find_scenes(scenes, recursive, settings["mask"])]
+    masks = filter(None, [settings["mask"]])
+    sources = [list(scenes)] if stack else [found.path for found in find_scenes(scenes, recursive, masks)]
     with console.progress() as progress:
         report = fit_and_report(sources, output, progress=progress, **settings)[1]
     console.notes(report)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kmr.errors import UsageError
-from kmr.options import DEFAULT_CLASSES, DISTANCES, FORMATS, INITS, Options
+from kmr.options import DEFAULT_CLASSES, DEFAULT_TOLERANCE, DISTANCES, FORMATS, INITS, Options
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(readable=False)
@@ -81,6 +81,24 @@ machine = options(
     setting("--memory", "Peak memory, such as 2GB. Default: what the job was granted.", "SIZE"),
 )
 resources = options(machine, setting("--scheduler", "Run on this Dask cluster.", "ADDRESS"))
+references = options(
+    setting(
+        "--edges",
+        "A raster or image whose non-zero pixels are edges. May be repeated.",
+        "FILE",
+        type=FILE,
+        multiple=True,
+    ),
+    setting("--labels", "A label map, whose boundaries are the edges.", "FILE", type=FILE),
+    setting("--unlabelled", "The label that marks pixels with no label.", "VALUE", type=float),
+    setting(
+        "--tolerance",
+        "How far apart a boundary and an edge may be.",
+        "PIXELS",
+        default=DEFAULT_TOLERANCE,
+        show_default=True,
+    ),
+)
 reporting = options(
     click.option("--json", "as_json", is_flag=True, help="Print the result on stdout as JSON."),
     click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong."),

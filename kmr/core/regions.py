@@ -4,6 +4,7 @@ A block keeps its regions as runs (see `kernels.runs`) and a table from its piec
 than a map. Memory beyond that grows only with the pieces that touch a seam.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -48,6 +49,11 @@ class Regions:
     def strips(self) -> Iterator[tuple[Array, Array]]:
         """Both maps, from the top: (classes, regions)."""
         return self.blocks.map(_both_maps, self.name, self.dtype)
+
+    def rows_above(self) -> Iterator[Array]:
+        """For each block, the region IDs of the row above it."""
+        yield np.zeros(self.blocks.blocks[0].cols, self.dtype)
+        yield from itertools.islice(self.blocks.map(_last_row), len(self.blocks) - 1)
 
 
 def id_dtype(count: int) -> np.dtype:
@@ -125,6 +131,12 @@ def _painted(starts: Array, cols: int, pieces: Array, values: Array) -> Array:
 def paint(block: Block, values: Array) -> Array:
     """A map of the block with one value per piece."""
     return _painted(block.get(STARTS), block.cols, block.get(PIECES), values)
+
+
+def _last_row(block: Block) -> Array:
+    starts, pieces = block.get(STARTS)[-1:], block.get(PIECES)
+    runs = int(np.bitwise_count(starts.view(np.uint64)).sum())
+    return _painted(starts, block.cols, pieces[-runs:], block.get(IDS))[0]
 
 
 def local_map(block: Block) -> tuple[Array, Array]:

@@ -33,7 +33,9 @@ def seeding_sample(
     bounds = np.arange(size + 1) * total // size
     ranks = np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])
     firsts = np.cumsum([0, *valid[:-1]])
-    own = [part - first for part, first in zip(np.split(ranks, np.searchsorted(ranks, firsts[1:])), firsts, strict=True)]
+    own = [
+        part - first for part, first in zip(np.split(ranks, np.searchsorted(ranks, firsts[1:])), firsts, strict=True)
+    ]
     spectra = np.concatenate(list(blocks.map(_pick_valid, features.bands, each=own)))
     # Rows of 256 pixels let the sample be cut into blocks like any scene.
     cube = np.resize(spectra, (-(-size // 256), 256, len(features.bands))).transpose(2, 0, 1)

@@ -16,20 +16,20 @@ class Tally:
     """Sums are taken about an origin that is one of the label's own pixels, so they are exact for integer data and
     lose nothing to a large offset."""
 
+    size: int
+    """The number of bands. The arrays are padded beyond it."""
     counts: Array
     rejects: Array
     """Pixels that were nearest to the label's centre, but beyond its radius. They are in no other field."""
     origins: Array
     sums: Array
     squares: Array
-    size: int
-    """The number of bands. The arrays are padded beyond it."""
 
     @classmethod
     def about(cls, origins: Array) -> "Tally":
         wide = pad_bands(origins)
         counts, rejects = np.zeros((2, len(wide)), np.int64)
-        return cls(counts, rejects, wide, np.zeros(wide.shape), np.zeros(wide.shape), origins.shape[1])
+        return cls(origins.shape[1], counts, rejects, wide, np.zeros(wide.shape), np.zeros(wide.shape))
 
     @classmethod
     def of(cls, pixels: Pixels, labels: Array, count: int) -> "Tally":
@@ -39,8 +39,12 @@ class Tally:
         return tally
 
     @property
+    def arrays(self) -> tuple[Array, Array, Array, Array, Array]:
+        return self.counts, self.rejects, self.origins, self.sums, self.squares
+
+    @property
     def record(self) -> Sums:
-        return Sums(self.counts, self.rejects, self.origins, self.sums, self.squares, self.origins.shape[1])
+        return Sums(*self.arrays, self.origins.shape[1])
 
     @np.errstate(all="ignore")
     def add_changes(self, other: "Tally") -> None:
@@ -62,7 +66,7 @@ class Tally:
         self.sums[rows] += other.sums + counts * shift
 
     def take(self, rows: Array | slice) -> "Tally":
-        return Tally(*(array[rows] for array in self.record[:5]), self.size)
+        return Tally(self.size, *(array[rows] for array in self.arrays))
 
     @np.errstate(all="ignore")
     def means(self) -> Array:

@@ -69,10 +69,15 @@ def _parse(name: str, text: str) -> list[list[float]]:
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
     lines = [(number, line) for number, line in lines if line.strip(',;\t" ') and not re.match(r'"?#(?!N/A)', line)]
     numeric = [line for _, line in lines if re.search(r"\d", line)]
-    delimiter = next((mark for mark in "\t;|," if numeric and 2 * sum(mark in line for line in numeric) > len(numeric)), " ")
+    delimiter = next(
+        (mark for mark in "\t;|," if numeric and 2 * sum(mark in line for line in numeric) > len(numeric)), " "
+    )
     rows: list[list[float]] = []
     for number, line in lines:
-        cells = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+        cells = [
+            cell.strip().replace("\N{MINUS SIGN}", "-")
+            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        ]
         while not cells[-1]:
             cells.pop()
         while not cells[0]:
@@ -85,7 +90,9 @@ def _parse(name: str, text: str) -> list[list[float]]:
             continue  # A title, or the columns' names.
         rows.append([_number(name, number, cell) for cell in cells])
         if len(rows[-1]) != len(rows[0]):
-            raise InputError(f"{name}, line {number}: {len(rows[-1])} values, but the first spectrum has {len(rows[0])}")
+            raise InputError(
+                f"{name}, line {number}: {len(rows[-1])} values, but the first spectrum has {len(rows[0])}"
+            )
     return rows
 
 
@@ -95,7 +102,9 @@ def _is_value(cell: str) -> bool:
 
 def _number(name: str, line: int, cell: str) -> float:
     if _GROUPED.fullmatch(cell):
-        raise InputError(f"{name}, line {line}: is the comma in {cell!r} a decimal mark? Write it with a point, or none")
+        raise InputError(
+            f"{name}, line {line}: is the comma in {cell!r} a decimal mark? Write it with a point, or none"
+        )
     if not _NUMBER.fullmatch(cell.replace(",", ".")):
         raise InputError(f"{name}, line {line}: {cell[:40]!r} is not a plain, finite number")
     return float(cell.replace(",", "."))

@@ -92,4 +92,6 @@ def plan_windows(raster: Raster, bands: Sequence[int], slot: int, rows: range, i
     tops, lefts = range(rows.start - rows.start % height, rows.stop, height), range(0, raster.cols, col_step)
     for first, top, left in itertools.product(range(0, len(bands), band_step), tops, lefts):
         span = max(top, rows.start), min(top + height, rows.stop)
-        yield Window(raster, bands[first : first + band_step], slot + first, span, (left, min(left + col_step, raster.cols)))
+        yield Window(
+            raster, bands[first : first + band_step], slot + first, span, (left, min(left + col_step, raster.cols))
+        )

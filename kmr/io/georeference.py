@@ -57,7 +57,9 @@ class Georeference:
             "pixel_is_point": self.is_point,
         }
 
-    def difference(self, other: "Georeference", shape: tuple[int, ...], tolerance: float = _GRID_TOLERANCE) -> str | None:
+    def difference(
+        self, other: "Georeference", shape: tuple[int, ...], tolerance: float = _GRID_TOLERANCE
+    ) -> str | None:
         """How the two grids differ, as far as both are known."""
         if self.crs and other.crs and not same_crs(self.crs, other.crs):
             return f"CRS {other.crs.to_string()[:60]} against {self.crs.to_string()[:60]}"

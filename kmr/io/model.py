@@ -14,7 +14,7 @@ from kmr.core.legend import Legend
 from kmr.core.selection import Cube
 from kmr.errors import InputError
 from kmr.io.documents import read_document, to_json
-from kmr.io.publish import publishing
+from kmr.io.publish import single_file
 from kmr.kernels.records import Array
 from kmr.options import MAX_BANDS, MAX_CLASSES, parse_nodata
 from kmr.version import __version__
@@ -109,11 +109,8 @@ class Model:
         return hashlib.sha256(to_json(self.to_dict() | {"kmr_version": None}).encode()).hexdigest()
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
-        path = Path(path)
-        with publishing(path.parent, path.name) as publication:
-            publication.check([path.name], overwrite)
-            publication.draft(path.name).write_text(to_json(self.to_dict()))
-            publication.commit(path.name)
+        with single_file(Path(path), overwrite) as draft:
+            draft.write_text(to_json(self.to_dict()))
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Model":
@@ -147,7 +144,10 @@ def _from_document(document: dict[str, Any]) -> Model:
     size = int(numbers("features", (), 1, len(bands)))
     means = deviations = None
     if document["means"] is not None or document["deviations"] is not None:
-        means, deviations = tuple(numbers("means", (size,)).tolist()), tuple(numbers("deviations", (size,), 1e-300).tolist())
+        means, deviations = (
+            tuple(numbers("means", (size,)).tolist()),
+            tuple(numbers("deviations", (size,), 1e-300).tolist()),
+        )
     if document["distance"] not in ("euclidean", "angle"):
         raise ValueError("'distance' should be euclidean or angle")
     names, wavelengths = list(document["band_names"]), [value and float(value) for value in document["wavelengths"]]

@@ -99,6 +99,15 @@ def publishing(folder: Path, stem: str, inputs: Iterable[str] = ()) -> Iterator[
 
 
 @contextlib.contextmanager
+def single_file(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> Iterator[Path]:
+    """Check `path`, yield where to write it, and publish that."""
+    with publishing(path.parent, path.name, inputs) as publication:
+        publication.check([path.name], overwrite)
+        yield publication.draft(path.name)
+        publication.commit(path.name)
+
+
+@contextlib.contextmanager
 def writing(folder: Path) -> Iterator[None]:
     try:
         yield

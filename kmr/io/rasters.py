@@ -20,6 +20,8 @@ from kmr.options import MAX_BANDS
 
 MAX_SIDE = 1_000_000
 MAX_PIXELS = 1 << 36
+SIDECARS = (".aux.xml", ".msk")
+"""Files beside a raster that change how it reads."""
 _NANOMETRES = {"nm": 1, "nanometer": 1, "nanometre": 1, "um": 1e3, "µm": 1e3, "micron": 1e3, "micrometer": 1e3}
 _NANOMETRES |= {"micrometre": 1e3, "mm": 1e6, "millimeter": 1e6, "angstrom": 0.1}
 
@@ -132,8 +134,11 @@ def _describe(dataset: Any, name: str, header: envi.Header | None, borrowed: boo
         raise InputError(f"{shown} holds no raster bands")
     check_limits(shown, (dataset.count, *dataset.shape))
     if any(dtype.startswith("complex") for dtype in dataset.dtypes):
-        raise InputError(f"{shown} holds complex numbers: segment their amplitude, DERIVED_SUBDATASET:AMPLITUDE:{shown}")
+        raise InputError(
+            f"{shown} holds complex numbers: segment their amplitude, DERIVED_SUBDATASET:AMPLITUDE:{shown}"
+        )
     files, notes, layout = list(dataset.files), [], None
+    files += [name + suffix for suffix in SIDECARS]
     if header:
         files = [name, header.path, *(file for file in files if not file.startswith("/vsimem/"))]
     if header and dataset.driver == "ENVI":
@@ -152,8 +157,8 @@ def _describe(dataset: Any, name: str, header: envi.Header | None, borrowed: boo
     is_archived = bool(header and header.is_gzipped) or bool(re.search(r"/vsi(gzip|zip|tar)", "".join(files[:1])))
     return Raster(
         name=shown,
-        location=_location(name, files),
-        stem=_stem(shown, files, header),
+        location=_location(name, dataset.files),
+        stem=_stem(shown, dataset.files, header),
         driver=dataset.driver,
         rows=dataset.height,
         cols=dataset.width,
@@ -227,7 +232,9 @@ def _bands(dataset: Any, header: envi.Header | None) -> tuple[Band, ...]:
             nanometres = _nanometres(envi.to_number(text), "um")
         opaque = _opaque(dataset, index + 1) if role == ColorInterp.alpha else None
         good = marks[index] != 0 if is_sound else None
-        bands.append(Band(dtype, nodata, good, opaque, name, nanometres, scale / factor if factor > 0 else scale, offset))
+        bands.append(
+            Band(dtype, nodata, good, opaque, name, nanometres, scale / factor if factor > 0 else scale, offset)
+        )
     return tuple(bands)
 
 

@@ -114,6 +114,8 @@ class TiffChunks:
         if self.is_tiled or structure.keys() - {"INTERLEAVE"} or self.bits != 8 * dtype.itemsize:
             return None
         interleave = "bip" if structure.get("INTERLEAVE") == "PIXEL" else "bsq"
-        layout = Layout(int(self.offsets[0]), dtype.newbyteorder(self.byte_order), (dataset.count, *dataset.shape), interleave)
+        layout = Layout(
+            int(self.offsets[0]), dtype.newbyteorder(self.byte_order), (dataset.count, *dataset.shape), interleave
+        )
         is_gapless = (np.diff(self.offsets) == self.sizes[:-1]).all() and self.sizes.sum() == layout.nbytes
         return layout if is_gapless else None

@@ -74,7 +74,11 @@ class SceneSource:
 
     def kept(self, start: int, stop: int) -> Array | None:
         scene = self._scene
-        masks = [] if self._mask is None else [nonzero_rows(self._mask, self._handles, start, stop)]
+        masks = (
+            []
+            if self._mask is None
+            else [nonzero_pixels(self._mask, read_rows(self._mask, self._handles, start, stop))]
+        )
         if scene.alpha_bands:
             cube, positions = self.cube(start, stop, scene.alpha_bands)
             masks += [cube[position] != 0 for position in positions]
@@ -169,10 +173,10 @@ def read_rows(scene: Scene, handles: Handles, start: int, stop: int) -> Array:
         return dataset.read(window=((start, stop), (0, scene.cols)))
 
 
-def nonzero_rows(scene: Scene, handles: Handles, start: int, stop: int) -> Array:
+def nonzero_pixels(scene: Scene, cube: Array) -> Array:
     """Where a mask or an edge map is set: any band holds a value that is not 0, NaN or nodata, and alpha shows it."""
-    found, visible = np.zeros((stop - start, scene.cols), bool), True
-    for band, values in zip(scene.bands, read_rows(scene, handles, start, stop), strict=True):
+    found, visible = np.zeros(cube.shape[1:], bool), True
+    for band, values in zip(scene.bands, cube, strict=True):
         if band.opaque is not None and len(scene.bands) > 1:
             visible = values != 0
         else:

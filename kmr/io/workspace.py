@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from kmr.errors import KmrError, OutputError
+from kmr.errors import LimitError, OutputError
 from kmr.io.raw import read_into
 from kmr.kernels.records import Array
 
@@ -53,7 +53,9 @@ class Workspace:
                 self._held[key] = self._spill(self._held[key], None)
             if size > self.room + self.reserve:
                 least = self.limit + size - self.room - self.reserve
-                raise KmrError(f"{purpose} needs --memory {megabytes(least)}, but this run has {megabytes(self.limit)}")
+                raise LimitError(
+                    f"{purpose} needs --memory {megabytes(least)}, but this run has {megabytes(self.limit)}"
+                )
             taken = max(0, size - self.reserve)
             self.room, self.reserve = self.room - taken, self.reserve + taken
 
@@ -72,7 +74,9 @@ class Workspace:
                 else:
                     os.ftruncate(descriptor, self._end)
             except OSError as error:
-                raise OutputError(f"no scratch space in {folder} ({error.strerror}): set TMPDIR or raise --memory") from error
+                raise OutputError(
+                    f"no scratch space in {folder} ({error.strerror}): set TMPDIR or raise --memory"
+                ) from error
             return descriptor, offset
 
     def get(self, key: Hashable) -> Array | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from kmr.core.blocks import block_height
 from kmr.core.seeding import EXACT_PIXELS, sample_size
-from kmr.errors import KmrError, UsageError
+from kmr.errors import LimitError
 from kmr.grants import granted_memory, granted_threads
 from kmr.io.decoding import WINDOW_BYTES, chunk_bytes
 from kmr.io.maps import TILE
@@ -18,7 +18,7 @@ from kmr.pipeline.request import Request
 
 PROGRAM_BYTES = 290 * MEGABYTE
 """Python, GDAL and LLVM, with the compiler loaded as on a first run."""
-_EXTRA_BYTES = {"preview": 130 * MEGABYTE, "polygons": 220 * MEGABYTE}
+EXTRA_BYTES = {"preview": 130 * MEGABYTE, "polygons": 220 * MEGABYTE}
 _DASK_BYTES = 60 * MEGABYTE
 _BYTES_PER_BLOCK_PIXEL = 40
 _MERGE_BYTES_PER_PIXEL = 60
@@ -36,8 +36,8 @@ class Budget:
 
 
 def program_bytes(request: Request) -> int:
-    extras = sum(size for name, size in _EXTRA_BYTES.items() if getattr(request.options, name))
-    return PROGRAM_BYTES + extras + _DASK_BYTES * bool(request.resources.scheduler)
+    extras = sum(size for name, size in EXTRA_BYTES.items() if getattr(request.options, name))
+    return PROGRAM_BYTES + extras + _DASK_BYTES * bool(request.resources.scheduler) + request.overhead
 
 
 def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
@@ -47,8 +47,7 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
     shared = program_bytes(request) + max(_shared_bytes(scene, request) for scene in scenes)
     each = max(_thread_bytes(scene, request) for scene in scenes)
     if limit < shared + each:
-        error = UsageError if resources.memory else KmrError
-        raise error(f"{scenes[0].name} needs at least --memory {megabytes(shared + each)}, not {megabytes(limit)}")
+        raise LimitError(f"{scenes[0].name} needs at least --memory {megabytes(shared + each)}, not {megabytes(limit)}")
     threads = min(resources.threads or granted_threads(), (limit - shared) // each)
     spare = limit - shared - threads * each
     pixels = sum(scene.rows * scene.cols for scene in scenes)
@@ -82,7 +81,7 @@ def _thread_bytes(scene: Scene, request: Request) -> int:
     pixels = min(rows, block_height(bands, cols)) * cols
     block = 2 * pixels * bands * _itemsize(scene) + 4 * MEGABYTE * (bands if bands <= MAPPED_PLANES else 1)
     has_features = options.standardize or options.blur_bands or options.distance == "angle" or request.model
-    doubles = 8 * pixels * bands * (bool(has_features) + 6 * options.band_stats)
+    doubles = 8 * pixels * bands * (bool(has_features) + 4 * options.band_stats)
     by_region = 120 * pixels * (options.table or options.polygons or options.merges)
     working = block + _BYTES_PER_BLOCK_PIXEL * pixels + doubles + by_region + 4 * _tally_bytes(scene, request)
     chunks = [chunk_bytes(raster) for raster in scene.rasters if not raster.layout]

@@ -58,16 +58,20 @@ def connect(address: str) -> Iterator[Any]:
         raise KmrError(f"the Dask cluster at {address} failed: {str(error).splitlines()[0]}") from error
 
 
-def result_of(client: Any, future: Any) -> Any:
-    """Wait for a task, but not for ever on a cluster that has lost all its workers."""
+def finished(client: Any, futures: list[Any]) -> Iterator[Any]:
+    """Each task's result in order, letting go of it then. Does not wait for ever on a cluster without workers."""
+    futures.reverse()
     last_seen = time.monotonic()
-    while True:
-        with contextlib.suppress(TimeoutError):
-            return future.result(timeout=5)
-        if client.nthreads():
+    while futures:
+        try:
+            yield futures[-1].result(timeout=5)
+            futures.pop()
             last_seen = time.monotonic()
-        elif time.monotonic() - last_seen > WORKER_SECONDS:
-            raise KmrError("the Dask cluster has lost all its workers")
+        except TimeoutError:
+            if client.nthreads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > WORKER_SECONDS:
+                raise KmrError("the Dask cluster has lost all its workers") from None
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,9 @@ class ClusterBlocks(Blocks):
         self._client, self._spans, first = client, [], 0
         for scene in scenes:
             ranges = row_ranges(scene.shape)
-            self._spans += [_Span(scene, bands, mask, first + n, ranges[n : n + size]) for n in range(0, len(ranges), size)]
+            self._spans += [
+                _Span(scene, bands, mask, first + n, ranges[n : n + size]) for n in range(0, len(ranges), size)
+            ]
             first += len(ranges)
         self._homes = list(itertools.islice(itertools.cycle(slots or [None]), len(self._spans)))
         self._parts = [self._submit(n, "read", functools.partial(_Part, span)) for n, span in enumerate(self._spans)]
@@ -151,5 +157,4 @@ class ClusterBlocks(Blocks):
             step = functools.partial(_step, function, shared, list(itertools.islice(own, len(span.ranges))))
             self._states[n] = self._submit(n, function.__name__, step, self._parts[n], self._states[n])
             pending.append(self._submit(n, "results", operator.itemgetter(1), self._states[n]))
-        while pending:
-            yield from result_of(self._client, pending.pop(0))
+        return itertools.chain.from_iterable(finished(self._client, pending))

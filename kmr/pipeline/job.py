@@ -10,7 +10,7 @@ from kmr.errors import InputError, UsageError
 from kmr.io.decoding import Handles
 from kmr.io.gdal import gdal_session
 from kmr.io.scene import Scene
-from kmr.io.source import SceneSource, nonzero_rows
+from kmr.io.source import SceneSource, nonzero_pixels, read_rows
 from kmr.io.workspace import Workspace
 from kmr.pipeline.budget import Budget, plan_budget
 from kmr.pipeline.request import Request
@@ -81,4 +81,4 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
 def _source(scene: Scene, bands: tuple[int, ...], mask: Scene | None, handles: Handles) -> Source:
     if scene.array is None:
         return SceneSource(scene, bands, mask, handles, range(scene.rows))
-    return ArraySource(scene.array, mask and nonzero_rows(mask, handles, 0, scene.rows))
+    return ArraySource(scene.array, mask and nonzero_pixels(mask, read_rows(mask, handles, 0, scene.rows)))

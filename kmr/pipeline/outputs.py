@@ -9,7 +9,7 @@ from typing import Any
 
 from kmr.core.partition import label_dtype
 from kmr.core.regions import Regions
-from kmr.errors import InputError
+from kmr.errors import UsageError
 from kmr.io.documents import to_json
 from kmr.io.maps import MapFormat, MapTarget, rehearse
 from kmr.io.model import Model
@@ -18,6 +18,9 @@ from kmr.io.scene import Scene
 from kmr.pipeline.job import Job
 from kmr.pipeline.request import Request
 from kmr.pipeline.summary import stored_summary, summary_name
+
+_MOST_POLYGON_BANDS = 990
+"""SQLite allows 2,000 columns."""
 
 
 @dataclass(frozen=True)
@@ -53,25 +56,36 @@ class Outputs:
         names = [*maps, *self.extras.values(), self.model, summary_name(self.stem)]
         self.publication.check(filter(None, names), overwrite)
         rehearse(self._target(1), self.publication.draft("rehearsal"))
-        where = self.scene.georeference
-        if self.request.options.polygons and where.transform is None and where.rpcs and not where.gcps:
-            raise InputError(f"{self.scene.name} is placed by RPCs alone, so polygons need it orthorectified first")
+        options = self.request.options
+        if (
+            options.polygons
+            and options.band_stats
+            and len(self.request.bands or self.scene.bands) > _MOST_POLYGON_BANDS
+        ):
+            raise UsageError(
+                f"a GeoPackage has room for --band-stats of {_MOST_POLYGON_BANDS} bands: choose with --bands"
+            )
 
     def write(self, job: Job, regions: Regions, model: Model, summary: dict[str, Any]) -> None:
         draft, stage, extras = self.publication.draft, job.blocks.monitor.stage, self.extras
         with stage("write"):
             dtypes = label_dtype(model.k), regions.dtype
-            self._target(job.budget.threads).write([draft(name) for name in self.maps], model.k, dtypes, regions.strips())
+            self._target(job.budget.threads).write(
+                [draft(name) for name in self.maps], model.k, dtypes, regions.strips()
+            )
             if self.model:
                 draft(self.model).write_text(to_json(model.to_dict()))
         if "table" in extras or "polygons" in extras:
-            from kmr.io.table import measure_regions, write_table
+            from kmr.io.table import RegionTable
 
             with stage("table"):
                 bands = job.selection.bands if self.request.options.band_stats else ()
-                table = measure_regions(regions, self.scene, bands, job.workspace)
+                table = RegionTable(regions, self.scene, bands, job.workspace)
+                summary["ground_units"] = table.ground.units
+                if self.scene.georeference.transform is None:
+                    summary["notes"].append("the scene has no geotransform, so regions are measured in pixels")
                 if "table" in extras:
-                    write_table(draft(extras["table"]), table)
+                    table.write_csv(draft(extras["table"]))
         if "polygons" in extras:
             from kmr.io.polygons import write_polygons
 

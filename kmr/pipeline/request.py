@@ -21,6 +21,8 @@ class Request:
     model: Model | None
     centres: GivenCentres | None
     mask: Scene | None
+    overhead: int = 0
+    """Bytes of the memory limit that another process takes, as a batch's parent does."""
 
     @classmethod
     def load(cls, options: Options, resources: Resources) -> "Request":

@@ -30,6 +30,8 @@ def stored_summary(folder: Path, stem: str) -> dict[str, Any] | None:
     shapes = {"outputs": list, "inputs": list, "options": dict}
     if not all(isinstance(summary.get(key), kind) for key, kind in shapes.items()):
         return None
+    if not all(isinstance(stamp, dict) and isinstance(stamp.get("path"), str) for stamp in summary["inputs"]):
+        return None
     summary["outputs"] = [name for name in summary["outputs"] if str(name).startswith(f"{stem}_")]
     return summary
 

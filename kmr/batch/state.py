@@ -1,0 +1,125 @@
+"""What a scene still needs. Its summary is the only state that a batch keeps."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kmr.batch.discovery import Found
+from kmr.io.gdal import without_secrets
+from kmr.io.rasters import SIDECARS
+from kmr.io.scene import stamp_files
+from kmr.options import flag
+from kmr.pipeline.summary import stored_summary
+
+DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
+OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
+_EXTRAS = ("table", "band_stats", "polygons", "preview")
+
+
+@dataclass(frozen=True)
+class Status:
+    scene: str
+    status: str
+    message: str
+    output: str
+    """The folder and stem of its outputs."""
+    regions: int | None = None
+    reject_share: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.status in (FAILED, OTHER_OPTIONS)
+
+
+@dataclass(frozen=True)
+class Plan:
+    scene: str
+    folder: Path
+    stem: str
+    status: str
+    reason: str
+    summary: dict[str, Any] | None
+
+    def report(
+        self, status: str | None = None, message: str | None = None, summary: dict[str, Any] | None = None
+    ) -> Status:
+        status = status or self.status
+        summary = summary or (self.summary if status == FINISHED else None) or {}
+        notes = tuple(summary.get("notes", ())) if status == DONE else ()
+        message = self.reason if message is None else message
+        output = str(self.folder / self.stem)
+        return Status(
+            without_secrets(self.scene),
+            status,
+            message,
+            output,
+            summary.get("regions"),
+            summary.get("reject_share"),
+            notes,
+        )
+
+
+def plan_scene(found: Found, out: Path, options: dict[str, Any], overwrite: bool) -> Plan:
+    folder = out / found.folder
+    stem, summary = _place(found, folder)
+    status, reason = (PENDING, "new") if summary is None else _need(found, folder, summary, options, overwrite)
+    return Plan(found.path, folder, stem, status, reason, summary)
+
+
+def _place(found: Found, folder: Path) -> tuple[str, dict[str, Any] | None]:
+    """The stem that already holds this scene's results, or else the plainest that no other scene has or may want."""
+    name = without_secrets(found.path)
+    extension = re.sub(r"\W", "_", os.path.basename(name)[len(found.stem) :])
+    digest = hashlib.sha256(os.fsencode(os.path.realpath(name))).hexdigest()[:8]
+    stems = list(dict.fromkeys([found.stem, found.stem + extension, f"{found.stem}_{digest}"]))
+    summaries = {stem: stored_summary(folder, stem) for stem in stems}
+    for stem, summary in summaries.items():
+        if summary and _is_of(summary, found.path):
+            return stem, summary
+    return next((stem for stem in stems[found.has_namesake :] if summaries[stem] is None), stems[-1]), None
+
+
+def _is_of(summary: dict[str, Any], path: str) -> bool:
+    if not summary["inputs"] or not os.path.exists(path):
+        return summary.get("scene") == without_secrets(path)
+    then, now = summary["inputs"][0], stamp_files([os.path.abspath(path)])[0]
+    if os.path.exists(then["path"]):
+        return os.path.samefile(then["path"], path)
+    return _unplaced(then) == _unplaced(now)  # The tree was moved, or is mounted elsewhere.
+
+
+def _unplaced(stamp: dict[str, Any]) -> dict[str, Any]:
+    return stamp | {"path": os.path.basename(stamp["path"])}
+
+
+def _need(
+    found: Found, folder: Path, summary: dict[str, Any], options: dict[str, Any], overwrite: bool
+) -> tuple[str, str]:
+    if overwrite:
+        return PENDING, "--overwrite"
+    stored = summary["options"]
+    differing = [name for name in options if name not in _EXTRAS and stored.get(name, options[name]) != options[name]]
+    added = [name for name in _EXTRAS if options[name] and not stored.get(name)]
+    if added:
+        differing += [name for name in _EXTRAS if stored.get(name) and not options[name]]
+    if differing:
+        return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
+    if _has_changed(summary["inputs"], found.path):
+        return PENDING, "its input changed"
+    if added or not all(os.path.exists(folder / name) for name in summary["outputs"]):
+        return PENDING, "outputs are missing"
+    return FINISHED, "already done"
+
+
+def _has_changed(stamps: list[dict[str, Any]], path: str) -> bool:
+    here = os.path.dirname(os.path.abspath(path))
+    files = [
+        s["path"] if os.path.exists(s["path"]) else os.path.join(here, os.path.basename(s["path"])) for s in stamps
+    ]
+    names = set(map(os.path.basename, files))
+    has_new_sidecar = any(os.path.isfile(path + end) and os.path.basename(path + end) not in names for end in SIDECARS)
+    return has_new_sidecar or list(map(_unplaced, stamp_files(files))) != list(map(_unplaced, stamps))

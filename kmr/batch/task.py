@@ -1,0 +1,120 @@
+"""One scene of a batch, from its plan to its status."""
+
+import contextlib
+import fcntl
+import glob
+import os
+import stat
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kmr.batch import state
+from kmr.batch.discovery import Found
+from kmr.errors import InputError, LimitError, one_line
+from kmr.io import envi
+from kmr.io.model import Model
+from kmr.io.publish import BusyError
+from kmr.io.scene import ChangedError, describe_scene, stamp_files
+from kmr.pipeline.outputs import open_outputs
+from kmr.pipeline.request import Request
+from kmr.pipeline.stages import segment_scene
+
+SETTLE_SECONDS = 2.0
+"""How long an input must have been still before its results count."""
+_LARGE_VALUES = 1 << 28
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What all scenes of a batch share."""
+
+    request: Request
+    record: dict[str, Any]
+    out: Path
+    overwrite: bool
+    working_folder: str
+    shares_machine: bool
+
+    def plan(self, found: Found) -> state.Plan:
+        return state.plan_scene(found, self.out, self.record, self.overwrite)
+
+
+def run_task(settings: Settings, found: Found) -> state.Status | None:
+    """None asks for the whole machine."""
+    with contextlib.suppress(OSError):  # A cluster's worker may lack it, and paths may all be absolute.
+        os.chdir(settings.working_folder)
+    plan = settings.plan(found)
+    if plan.status != state.PENDING:
+        return plan.report()
+    stamps = stamp_files([found.path, *filter(None, [envi.header_beside(found.path)])])
+    try:
+        try:
+            return _segment(settings, found, plan)
+        except InputError:
+            _require_settled(found.path, stamps)
+            raise
+    except BusyError:
+        return plan.report(state.BUSY, "another run is on it")
+    except ChangedError:
+        return plan.report(state.INCOMPLETE, "still being written: left for the next run")
+    except Exception as error:
+        return (
+            None
+            if isinstance(error, LimitError) and settings.shares_machine
+            else plan.report(state.FAILED, one_line(error))
+        )
+
+
+def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status | None:
+    scene, request = describe_scene(found.path), settings.request
+    if settings.shares_machine and len(scene.bands) * scene.rows * scene.cols > _LARGE_VALUES:
+        return None
+    with open_outputs(plan.folder, scene, request, plan.stem) as outputs:
+        # Another run may have been here since the plan was made.
+        latest = settings.plan(found)
+        if latest.stem != plan.stem:
+            raise BusyError
+        if latest.status != state.PENDING:
+            return latest.report()
+        outputs.check(settings.overwrite or latest.summary is not None or _has_model(plan))
+        result = segment_scene(scene, request, outputs, None, lambda: _require_settled(scene.name, scene.stamps))
+    return plan.report(state.DONE, latest.reason, result.summary)
+
+
+def _has_model(plan: state.Plan) -> bool:
+    """Maps with no summary are replaced only if they are kmr's own."""
+    with contextlib.suppress(InputError):
+        return bool(Model.load(plan.folder / f"{plan.stem}_model.json"))
+    return False
+
+
+def _require_settled(name: str, stamps: list[dict[str, Any]]) -> None:
+    """A copy in progress can look whole, as when its space was reserved first."""
+    files = [stamp["path"] for stamp in stamps]
+    ages = [time.time() - stamp["mtime_ns"] / 1e9 for stamp in stamps if stamp["mtime_ns"]]
+    time.sleep(max([0, *(min(SETTLE_SECONDS, SETTLE_SECONDS - age) for age in ages if age > -SETTLE_SECONDS)]))
+    if stamp_files(files) != stamps or any(map(_is_open_for_writing, files)):
+        raise ChangedError(name)
+
+
+def _is_open_for_writing(path: str) -> bool:
+    """Linux tells a file's owner, by refusing a read lease. That catches a copy that has stalled."""
+    if not hasattr(fcntl, "F_SETLEASE") or not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            return _has_local_writer(os.fstat(file.fileno()))
+    return False
+
+
+def _has_local_writer(wanted: os.stat_result) -> bool:
+    """NFS refuses leases for other reasons too, so look for the writer."""
+    for link in glob.iglob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.lstat(link).st_mode & stat.S_IWUSR and os.path.samestat(os.stat(link), wanted):
+                return True
+    return False

@@ -1,0 +1,106 @@
+"""Run scenes in child processes, so that a crash in a native library costs one scene and no more.
+
+A child starts once and takes scene after scene. It is a new interpreter, since a fork after GDAL has started can hang.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from typing import Any
+
+from kmr.batch import state
+from kmr.batch.discovery import Found
+from kmr.batch.task import Settings, run_task
+from kmr.errors import OutputError
+from kmr.io.publish import publishing, staging_folder
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.batch.worker import serve; serve()"
+_crews: dict[str, "_Crew"] = {}
+
+
+class _Crew:
+    def __init__(self) -> None:
+        self.idle: list[subprocess.Popen] = []
+        self.all: list[subprocess.Popen] = []
+
+    def take(self, settings: Settings) -> Any:
+        with contextlib.suppress(IndexError):
+            while (child := self.idle.pop()).poll() is not None:
+                pass
+            return child
+        command, environment = [sys.executable, "-c", _START, *sys.path], {"OPENBLAS_NUM_THREADS": "1", **os.environ}
+        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        self.all.append(child)
+        _send(child.stdin, settings)
+        return child
+
+
+def run_in_child(crew_name: str, settings: Settings, found: Found) -> state.Status | None:
+    """`run_task`, in an idle child of that crew. A crew has one `settings`."""
+    crew = _crews.setdefault(crew_name, _Crew())
+    child = crew.take(settings)
+    try:
+        _send(child.stdin, found)
+        status = pickle.load(child.stdout)
+    except (EOFError, pickle.UnpicklingError):
+        code, plan = child.wait(), settings.plan(found)
+        clear_leftovers(plan)
+        cause = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
+        return plan.report(state.FAILED, f"the process that was reading it {cause}")
+    crew.idle.append(child)
+    return status
+
+
+def clear_leftovers(plan: state.Plan) -> None:
+    if staging_folder(plan.folder, plan.stem).exists():
+        with contextlib.suppress(OutputError), publishing(plan.folder, plan.stem):
+            pass
+
+
+def dismiss(crew_name: str) -> None:
+    children = _crews.pop(crew_name, _Crew()).all
+    for child in children:
+        child.terminate()
+    for child in children:
+        child.wait()
+        for pipe in filter(None, (child.stdin, child.stdout)):
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+
+def _send(pipe: Any, message: Any) -> None:
+    with contextlib.suppress(BrokenPipeError):  # The next read tells of it.
+        pickle.dump(message, pipe)
+        pipe.flush()
+
+
+def serve() -> None:
+    """The child's side."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides when to stop.
+    signal.signal(signal.SIGIO, signal.SIG_IGN)  # Sent if a writer arrives while we hold a lease.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    inbox: queue.SimpleQueue = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                inbox.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(1)  # The parent is gone, and an orphan would hold its scene against the next run.
+
+    try:
+        threading.Thread(target=listen, daemon=True).start()
+        settings = inbox.get()
+        gc.freeze()
+        while True:
+            _send(replies, run_task(settings, inbox.get()))
+    except KeyboardInterrupt:
+        os._exit(128 + signal.SIGTERM)

@@ -1,0 +1,97 @@
+"""Score a region map against edge maps or labels."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.io import MemoryFile
+
+from kmr.core.disparity import Match, Outline, agreement, match
+from kmr.errors import InputError, OutputError, UsageError
+from kmr.grants import granted_memory
+from kmr.io.gdal import gdal_session, open_dataset
+from kmr.io.publish import single_file
+from kmr.io.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
+from kmr.io.scene import describe_scene
+from kmr.io.workspace import megabytes
+from kmr.kernels.records import Array
+from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, real_number
+
+# In the order of drawing: background, ignored, matched edge, missed edge, stray boundary, matched boundary.
+_COLOURS = [(255, 255, 255), (225, 225, 225), (160, 160, 160), (0, 114, 178), (230, 120, 0), (0, 0, 0)]
+
+
+def evaluate(
+    regions: Any,
+    edges: Any = None,
+    labels: Any = None,
+    *,
+    tolerance: float = DEFAULT_TOLERANCE,
+    unlabelled: float | None = None,
+    picture: str | os.PathLike | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Disparity and its counts for each reference, their mean, and with `labels` the agreement scores.
+
+    Each map is a path, an open dataset or an array, and `edges` may be a list. Region 0 is nodata.
+    """
+    tolerance = real_number("tolerance", tolerance, 0, MAX_TOLERANCE)
+    if labels is None and (edges is None or (isinstance(edges, list | tuple) and not edges)):
+        raise UsageError("give --edges or --labels to compare with")
+    if picture is not None and Path(picture).suffix.lower() != ".png":
+        raise UsageError("--picture writes a PNG, so its name must end in .png")
+    scene = describe_scene(regions, spectral=False)
+    described = describe_references(scene, edges, labels)
+    if (needed := scene.rows * scene.cols * BYTES_PER_PIXEL) > granted_memory():
+        raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")
+    ids, valid = read_labels(scene, 0)
+    if not valid.any():
+        raise InputError(f"{scene.name} has no region: every pixel is 0 or nodata")
+    outline, scores, agreed = Outline.of_map(ids, valid), [], {}
+    drawing = outline.ignored.astype(np.uint8)
+    for source, holds_labels in described:
+        reference = read_reference(source, holds_labels, unlabelled)
+        matched = match(outline, reference.outline, tolerance)
+        scores.append({"reference": source.name, **matched.counts()})
+        if picture is not None:
+            _draw(drawing, matched)
+        if reference.labels:
+            both = valid & reference.labels[1]
+            if not both.any():
+                raise InputError(f"{source.name} labels none of the pixels of {scene.name}")
+            agreed = agreement(ids[both], reference.labels[0][both])
+    if picture is not None:
+        inputs = [file for source in (scene, *(source for source, _ in described)) for file in source.files]
+        with single_file(Path(picture), overwrite, inputs) as draft:
+            draft.write_bytes(_as_png(drawing))
+    mean = sum(score["disparity"] for score in scores) / len(scores)
+    return {"disparity": mean, **agreed, "tolerance": tolerance, "valid_pixels": int(valid.sum()), "references": scores}
+
+
+def disparity(regions: Any, edges: Any = None, labels: Any = None, *, tolerance: float = DEFAULT_TOLERANCE) -> float:
+    """From 0, where every boundary and edge has its match, to 1, where none has."""
+    return evaluate(regions, edges, labels, tolerance=tolerance)["disparity"]
+
+
+def _draw(drawing: Array, matched: Match) -> None:
+    """With several references, a boundary counts as matched if any of them has it."""
+    layers = (
+        matched.edges,
+        matched.missed_edges,
+        matched.stray_boundaries,
+        matched.boundaries & ~matched.stray_boundaries,
+    )
+    for colour, layer in enumerate(layers, 2):
+        np.maximum(drawing, layer * np.uint8(colour), out=drawing)
+
+
+def _as_png(drawing: Array) -> bytes:
+    with gdal_session("cannot draw the picture", OutputError), MemoryFile(ext="png") as file:
+        rows, cols = drawing.shape
+        with open_dataset(
+            file.name, "w", driver="PNG", width=cols, height=rows, count=1, dtype="uint8", zlevel=1
+        ) as png:
+            png.write(drawing, 1)
+            png.write_colormap(1, dict(enumerate(_COLOURS)))
+        return bytes(file.getbuffer())

@@ -1,0 +1,82 @@
+"""A GeoPackage with a feature per region."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from kmr import kernels
+from kmr.core.measuring import COUNT_COLUMNS, ByHome, runs_by_region
+from kmr.errors import OutputError
+from kmr.io.table import RegionTable
+from kmr.io.workspace import MEGABYTE, Workspace
+from kmr.kernels.records import Array
+
+_WKB_BYTES_PER_RUN = 102
+"""At most: four corners, and a ring and a polygon of its own."""
+_WORKING_BYTES_PER_RUN = 320
+"""The runs, their WKB, and the copies that GDAL and SQLite make of it."""
+_INDEX_BYTES = 96 * MEGABYTE
+
+
+def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace: Workspace) -> None:
+    fields = [(name, pyarrow.int64() if name in COUNT_COLUMNS else pyarrow.float64()) for name in table.columns]
+    schema = pyarrow.schema([*fields, ("geom", pyarrow.large_binary())])
+    runs = ByHome(table.regions, table.regions.blocks.map(runs_by_region), workspace)
+    failures: list[BaseException] = []
+
+    def batches() -> Iterator[Any]:
+        try:
+            for rows, shares in zip(table.chunks, runs, strict=True):
+                ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
+                workspace.require(len(ids) * _WORKING_BYTES_PER_RUN - 32 * MEGABYTE, "outlining the largest regions")
+                columns = [
+                    column.astype(np.int64 if n < len(COUNT_COLUMNS) else np.float64) for n, column in enumerate(rows.T)
+                ]
+                geometries = _trace(ids, ys, xs, table.ground.transform, connectivity == 8)
+                yield pyarrow.record_batch([*map(_as_arrow, columns), geometries], schema=schema)
+        except BaseException as error:  # It would not survive the trip through GDAL.
+            failures.append(error)
+
+    pyogrio.set_gdal_config_options({"OGR_GPKG_MAX_RAM_USAGE_RTREE": str(_INDEX_BYTES)})
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            pyogrio.write_arrow(
+                pyarrow.RecordBatchReader.from_batches(schema, batches()),
+                str(path.absolute()),
+                layer="regions",
+                driver="GPKG",
+                geometry_name="geom",
+                geometry_type="MultiPolygon" if connectivity == 8 else "Polygon",
+                crs=table.crs.to_wkt() if table.crs else None,
+                dataset_options={"VERSION": "1.3"},
+            )
+        if failures:
+            raise failures[0]
+        if pyogrio.read_info(str(path.absolute()))["features"] != table.regions.count:
+            raise DataLayerError("some features are missing")
+    except (DataLayerError, DataSourceError) as error:
+        raise OutputError(f"cannot write {path.name} (is the disk full?): {error}") from error
+
+
+def _as_arrow(column: Array) -> Any:
+    """`pyarrow.array` would import pandas, where that is installed."""
+    return pyarrow.Array.from_buffers(
+        pyarrow.from_numpy_dtype(column.dtype), len(column), [None, pyarrow.py_buffer(column)]
+    )
+
+
+def _trace(ids: Array, ys: Array, xs: Array, transform: tuple[float, ...], multi: bool) -> Any:
+    order = np.argsort(ids, kind="stable")
+    bounds = np.append(0, np.cumsum(np.bincount((ids - ids.min()).astype(np.intp))))
+    scratch = tuple(np.empty(size * len(ids), np.int64) for size in (1, 1, 2))
+    wkb, offsets = np.empty(len(ids) * _WKB_BYTES_PER_RUN, np.uint8), np.empty(len(bounds), np.int64)
+    kernels.trace_regions(ys[order], xs[order], bounds, np.array(transform), multi, scratch, wkb, offsets)
+    buffers = [None, pyarrow.py_buffer(offsets), pyarrow.py_buffer(wkb)]
+    return pyarrow.Array.from_buffers(pyarrow.large_binary(), len(bounds) - 1, buffers)

@@ -1,0 +1,66 @@
+"""The paper's study on one scene: a table and a report."""
+
+import csv
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kmr.errors import require_extra
+from kmr.io.publish import publishing
+from kmr.io.references import BYTES_PER_PIXEL, describe_references, read_reference
+from kmr.io.scene import describe_scene
+from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, Grid, real_number, split_settings
+from kmr.pipeline.budget import EXTRA_BYTES
+from kmr.pipeline.job import Progress, open_job
+from kmr.pipeline.request import Request
+from kmr.sweep.study import Study
+
+
+def sweep(
+    scene: Any,
+    out_dir: str | os.PathLike,
+    grid: Grid,
+    *,
+    edges: Any = None,
+    labels: Any = None,
+    unlabelled: float | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """`settings` are those of `segment` that every run shares."""
+    require_extra("plot", "kmr sweep")
+    tolerance = real_number("tolerance", tolerance, 0, MAX_TOLERANCE)
+    # These size the memory budget for the largest run.
+    widest = {"k": max(grid.k), "blur_bands": max((size for size in grid.blur_bands if size != "all"), default=None)}
+    described = describe_scene(scene)
+    sources = describe_references(described, edges, labels)
+    request = Request.load(*split_settings(settings | widest))
+    if sources:
+        request = replace(request, overhead=described.rows * described.cols * (BYTES_PER_PIXEL + 2 * len(sources)))
+    request = replace(request, overhead=request.overhead + EXTRA_BYTES["preview"])
+    folder, table, report = Path(out_dir), f"{described.stem}_sweep.csv", f"{described.stem}_sweep.html"
+    inputs = [file for source in (described, *(source for source, _ in sources)) for file in source.files]
+    with publishing(folder, report, inputs + request.files) as publication:
+        publication.check([table, report], overwrite)
+        with open_job([described], request, progress) as job:
+            references = [read_reference(*source, unlabelled).outline for source in sources]
+            study = Study(job, grid, references, tolerance, progress)
+        from kmr.sweep.report import render_report
+
+        with publication.draft(table).open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(study.rows[0]), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(study.rows)
+        publication.draft(report).write_text(render_report(study), encoding="utf-8", errors="replace")
+        publication.commit(report)
+    return {
+        "scene": described.name,
+        "recommended_k": study.recommended_k,
+        "auto_k": study.auto_k,
+        "notes": job.notes,
+        "outputs": [str(folder / table), str(folder / report)],
+        "rows": study.rows,
+    }

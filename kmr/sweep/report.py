@@ -1,0 +1,133 @@
+"""A sweep as one self-contained HTML page, with the counterparts of the paper's figures 2 to 5."""
+
+import base64
+import html
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+from matplotlib.ticker import MaxNLocator
+
+from kmr.core.clustering import AUTO_CLASSES
+from kmr.io.pictures import PLOT_STYLE
+from kmr.kernels.records import Array
+from kmr.sweep.study import Study
+from kmr.version import __version__
+
+_COLOURS = {"informed": "#0072b2", "random": "#e67800", "kmeans++": "#009e73"}
+_AXIS_NAMES = {
+    "k": "Classes, K",
+    "convergence": "Convergence (%)",
+    "iterations": "Iterations",
+    "disparity": "Disparity",
+}
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1100px; margin: 2em auto;
+       padding: 0 1em }
+h1 { overflow-wrap: anywhere } h2 { margin-top: 2em } img { max-width: 100% }
+.advice { background: #eef5fa; border-left: 4px solid #0072b2; padding: .7em 1em }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(190px, 1fr)); gap: 14px }
+.gallery img { width: 100%; max-height: 400px; object-fit: contain; image-rendering: pixelated }
+figure { margin: 0 } figcaption, footer { font-size: 14px; color: #555 } footer { margin-top: 3em }
+"""
+
+
+def render_report(study: Study) -> str:
+    with matplotlib.rc_context(PLOT_STYLE):
+        body = "\n".join(_sections(study))
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>kmr sweep: {html.escape(study.job.scenes[0].stem)}</title><style>{_STYLE}</style></head>\n"
+        f"<body>\n{body}\n<footer>kmr {__version__}. Every run is a row of the CSV beside this page.</footer>"
+        "</body></html>\n"
+    )
+
+
+def _sections(study: Study) -> Iterator[str]:
+    scene, percent = study.job.scenes[0], study.convergence
+    middle_k = min(study.grid.k, key=lambda k: abs(k - study.recommended_k))
+    reason = "It is the elbow of the sum of squares, and what <code>-k auto</code> picks."
+    if study.references:
+        reason = f"It has the least disparity. Without a reference, <code>-k auto</code> picks {study.auto_k}."
+    yield f"<h1>kmr sweep: {html.escape(scene.stem)}</h1>"
+    yield f"<p>{scene.rows:,} x {scene.cols:,} pixels, {len(study.job.selection.bands)} bands used.</p>"
+    yield f'<p class="advice"><b>Recommended: K = {study.recommended_k}.</b> {reason}</p>'
+    yield from (f"<p>Note: {html.escape(note)}.</p>" for note in study.job.notes)
+    yield "<h2>Iterations against convergence</h2>"
+    yield f"<p>At K = {middle_k}. Lines are means over seeds, and shading is their range.</p>"
+    yield _chart(study, "convergence", "iterations", k=middle_k)
+    yield f"<h2>Iterations against K</h2><p>At {percent:g}% convergence.</p>"
+    yield _chart(study, "k", "iterations", convergence=percent)
+    yield f"<h2>Segmentations</h2><p>At {percent:g}% convergence, on {study.sizes[0]} bands. Rejects are magenta.</p>"
+    for init in study.grid.init:
+        yield f'<h3>Initialisation: {html.escape(init)}</h3><div class="gallery">'
+        yield _thumbnail(study.composite, "The scene")
+        for k in (k for each, k in study.gallery if each == init):
+            row = study.select(k=k, init=init, seed=0, bands=study.sizes[0], convergence=percent)[0]
+            score = f", disparity {row['disparity']:.3f}" if study.references else ""
+            yield _thumbnail(study.gallery[init, k], f"K = {k}: {row['regions']:,} regions{score}")
+        yield "</div>"
+    yield "<h2>Disparity against K</h2>"
+    if study.references:
+        yield f"<p>At {percent:g}% convergence and a tolerance of {study.tolerance:g} pixels. Lower is better.</p>"
+        yield _chart(study, "k", "disparity", convergence=percent)
+    else:
+        yield "<p>Run with <code>--edges</code> or <code>--labels</code> to see this.</p>"
+    yield "<h2>The elbow</h2><p>The K whose sum of squares lies furthest below the dashed line.</p>"
+    yield _elbow_chart(study)
+
+
+def _chart(study: Study, x: str, y: str, **fixed: Any) -> str:
+    """A panel for each number of bands, and a line for each initialisation."""
+    across = min(3, len(study.sizes))
+    down = -(-len(study.sizes) // across)
+    figure = Figure(figsize=(max(6, 3.7 * across), 3.3 * down), layout="constrained")
+    panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    positions = sorted(getattr(study.grid, x))
+    for axes, size in zip(panels, study.sizes, strict=False):
+        for init in study.grid.init:
+            rows = study.select(bands=size, init=init, **fixed)
+            values = np.array([[row[y] for row in rows if row[x] == position] for position in positions])
+            axes.plot(positions, values.mean(axis=1), marker="o", color=_COLOURS[init], label=init)
+            axes.fill_between(positions, values.min(axis=1), values.max(axis=1), color=_COLOURS[init], alpha=0.15, lw=0)
+        axes.set(title=f"{size} bands", xlabel=_AXIS_NAMES[x])
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid(alpha=0.25)
+    for axes in panels[len(study.sizes) :]:
+        axes.set_axis_off()
+    panels[0].set_ylabel(_AXIS_NAMES[y])
+    panels[0].legend(frameon=False)
+    return _embedded(figure, f"{_AXIS_NAMES[y]} against {_AXIS_NAMES[x]}")
+
+
+def _elbow_chart(study: Study) -> str:
+    figure = Figure(figsize=(6, 3.3), layout="constrained")
+    axes, sums = figure.subplots(), np.minimum.accumulate(study.elbow_sums)
+    shares = np.maximum(sums / (sums[0] or 1), 1e-9)
+    axes.semilogy(AUTO_CLASSES, shares, marker="o", color=_COLOURS["informed"])
+    axes.plot([AUTO_CLASSES[0], AUTO_CLASSES[-1]], shares[[0, -1]], linestyle="--", color="grey")
+    axes.axvline(study.auto_k, color=_COLOURS["random"])
+    axes.set(xlabel=_AXIS_NAMES["k"], ylabel="Sum of squares, relative to K = 1", xticks=AUTO_CLASSES)
+    return _embedded(figure, "Sum of squares against K")
+
+
+def _embedded(figure: Figure, description: str) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return _image(buffer, "svg+xml", description)
+
+
+def _thumbnail(picture: Array, caption: str) -> str:
+    buffer = io.BytesIO()
+    imsave(buffer, picture, format="png", metadata={"Software": None})
+    return f"<figure>{_image(buffer, 'png', caption)}<figcaption>{html.escape(caption)}</figcaption></figure>"
+
+
+def _image(content: io.BytesIO, kind: str, description: str) -> str:
+    encoded = base64.b64encode(content.getvalue()).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/{kind};base64,{encoded}">'

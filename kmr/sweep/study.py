@@ -1,0 +1,113 @@
+"""Run a grid of settings on a scene that is read once. Each row equals what `kmr segment` gives for its settings."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kmr.core.blocks import Block, Blocks
+from kmr.core.clustering import choose_classes, fit_features, has_converged, initial_centres, iterate
+from kmr.core.disparity import Outline, match
+from kmr.core.features import Features
+from kmr.core.legend import finish
+from kmr.core.partition import Partition
+from kmr.core.regions import grow_regions
+from kmr.core.seeding import sample_size, seeding_sample
+from kmr.io import pictures
+from kmr.kernels.records import Array
+from kmr.options import Grid, Options
+from kmr.pipeline.job import Job, Progress
+from kmr.pipeline.stages import gather_maps
+
+_THUMBNAIL_PIXELS = 320
+_MOST_IN_GALLERY = 12
+_FINAL = "final labels"
+
+
+class Study:
+    def __init__(
+        self, job: Job, grid: Grid, references: list[Outline], tolerance: float, progress: Progress | None
+    ) -> None:
+        job.require_pixels()
+        self.job, self.grid, self.references, self.tolerance = job, grid, references, tolerance
+        blocks, bands, options = job.blocks, job.selection.bands, job.request.options
+        blocks.monitor.report = None
+        self.sizes = sorted({len(bands) if size == "all" else min(size, len(bands)) for size in grid.blur_bands})[::-1]
+        self.convergence = min(grid.convergence, key=lambda percent: abs(percent - Options.convergence))
+        """The percentage for the figures that hold it fixed."""
+        self._view = pictures.whole_view(job.scenes[0], _THUMBNAIL_PIXELS)
+        self.composite = pictures.composite(blocks, pictures.composite_bands(job.scenes[0], bands), self._view)
+        self.gallery: dict[tuple[str, int], Array] = {}
+        self.rows: list[dict[str, Any]] = []
+
+        features = fit_features(blocks, bands, replace(options, blur_bands=None))
+        self.auto_k, self.elbow_sums = choose_classes(blocks, job.selection.valid, features, options)
+        starts = [(init, seed) for init in grid.init for seed in range(1 if init == "informed" else grid.seeds)]
+        total, done = len(self.sizes) * len(starts) * len(grid.k), itertools.count(1)
+        for size in self.sizes:
+            blocks.apply(Block.drop, features)
+            features = fit_features(blocks, bands, replace(options, blur_bands=size))
+            for init, seed in starts:
+                for _, group in itertools.groupby(grid.k, sample_size):
+                    classes = list(group)
+                    sample = seeding_sample(blocks, job.selection.valid, features, classes[0], seed)
+                    for k in classes:
+                        self.rows += self._run(sample, features, replace(options, k=k, init=init, seed=seed))
+                        if progress:
+                            progress("sweep", next(done), total)
+
+    @property
+    def recommended_k(self) -> int:
+        """With references, the K of least disparity. Without, what `-k auto` picks."""
+        if not self.references:
+            return self.auto_k
+        rows = self.select(bands=self.sizes[0], init=self.grid.init[0], convergence=self.convergence)
+        return min(self.grid.k, key=lambda k: np.mean([row["disparity"] for row in rows if row["k"] == k]))
+
+    def select(self, **settings: Any) -> list[dict[str, Any]]:
+        return [row for row in self.rows if all(row[name] == value for name, value in settings.items())]
+
+    def _run(self, sample: tuple[Blocks, Features], features: Features, options: Options) -> Iterator[dict[str, Any]]:
+        """One run to the strictest percentage, finished on the side wherever a looser one would have stopped."""
+        classes, waiting = options.classes, sorted(self.grid.convergence, reverse=True)
+        partition = Partition(self.job.blocks, features, initial_centres(*sample, classes, options), classes)
+        for iteration, changed in iterate(partition, options.max_iter):
+            met = [percent for percent in waiting if has_converged(changed, self.job.valid_pixels, percent)]
+            stopping = waiting if iteration == options.max_iter else met
+            if not stopping:
+                continue
+            measures = self._measure(partition, options, self.convergence in stopping)
+            for percent in stopping:
+                yield {
+                    "k": classes,
+                    "init": options.init,
+                    "seed": options.seed,
+                    "bands": features.size,
+                    "convergence": percent,
+                    "iterations": iteration,
+                    "converged": percent in met,
+                    **measures,
+                }
+            if not (waiting := waiting[len(stopping) :]):
+                return
+
+    def _measure(self, partition: Partition, options: Options, for_gallery: bool) -> dict[str, Any]:
+        blocks, count = self.job.blocks, len(partition.centres)
+        tally = finish(partition.copy(_FINAL), options.sigma)[1]
+        regions = grow_regions(blocks, options.connectivity, _FINAL)
+        measures = {
+            "sum_of_squares": partition.sum_of_squares(),
+            "rejects": int(tally.rejects.sum()),
+            "regions": regions.count,
+        }
+        if self.references:
+            ids = gather_maps(regions, count)[1]
+            outline = Outline.of_map(ids, ids > 0)
+            scores = [match(outline, edges, self.tolerance).counts()["disparity"] for edges in self.references]
+            measures["disparity"] = sum(scores) / len(scores)
+        is_shown = options.k in self.grid.k[:: -(-len(self.grid.k) // _MOST_IN_GALLERY)]
+        if for_gallery and is_shown and not options.seed and partition.features.size == self.sizes[0]:
+            self.gallery[options.init, options.classes] = pictures.class_picture(blocks, _FINAL, count, self._view)
+        return measures
