@@ -14,7 +14,7 @@ MAX_CLASSES = 10_000
 MAX_BANDS = 10_000
 MAX_SWEEP_ROWS = 100_000
 DEFAULT_CLASSES = 5
-MERGE_CLASSES = 12
+MERGE_CLASSES = 11
 """K under `--merge auto`, which wants finer classes than it keeps."""
 DEFAULT_TOLERANCE = 2.0
 MAX_TOLERANCE = 1000
@@ -147,6 +147,7 @@ class Options:
     min_size: int = 1
     keep_rejects: bool = False
     merge: int | Literal["auto"] | None = None
+    merge_scale: float = 1.0
     format: str = "GTiff"
     co: Mapping[str, str] = field(default_factory=dict)
     table: bool = False
@@ -172,6 +173,7 @@ class Options:
             nodata=parse_nodata,
             min_size=lambda value: whole_number("min_size", value, 1, 2**40),
             merge=lambda value: whole_number("merge", value, 1, 2**40, ("auto",)),
+            merge_scale=lambda value: real_number("merge_scale", value, 1e-9, 1e9),
             format=lambda value: _choice("format", value, FORMATS),
             co=_parse_creation_options,
             centers=_path_or_same,
@@ -184,6 +186,8 @@ class Options:
             raise UsageError("--centers sets the classes and their start: drop -k auto and --init")
         if self.keep_rejects and not self.merges:
             raise UsageError("--keep-rejects has no effect without --min-size or --merge")
+        if self.merge_scale != Options.merge_scale and self.merge != "auto":
+            raise UsageError("--merge-scale has no effect without --merge auto")
         if self.model is not None:
             for name in FIT_OPTIONS:
                 default, value = getattr(Options, name), getattr(self, name)

@@ -68,10 +68,19 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
     raise KeyboardInterrupt(number)
 
 
+def quieten_native_libraries() -> None:
+    """libtiff and HDF5 print their own lines about failures that kmr then reports. Python keeps the real stderr."""
+    if sys.stderr and not os.environ.get("KMR_TRACEBACK"):
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+
+
 def run() -> None:
     """`main`, for a process that is kmr's alone."""
     # BLAS would start a thread for each core of the node, and kmr gives it next to nothing to do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    quieten_native_libraries()
     signal.signal(signal.SIGTERM, _interrupt)
     # Imports make many objects and no garbage, so frequent collections only slow the start.
     gc.set_threshold(100_000)
@@ -79,4 +88,3 @@ def run() -> None:
         main(prog_name="kmr")
     finally:
         gc.freeze()
-        sys.stderr.flush()

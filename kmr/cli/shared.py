@@ -68,6 +68,7 @@ segmenting = options(
     connectivity,
     setting("--min-size", "Merge smaller regions into their spectrally nearest neighbour.", "PIXELS"),
     setting("--merge", "Merge regions down to object level, or to N.", "auto|N"),
+    setting("--merge-scale", "Make --merge auto merge more (above 1) or less.", "FACTOR"),
     setting("--keep-rejects", "Spare reject regions from merging.", is_flag=True),
     setting("--format", "Of both maps.", f"[{'|'.join(FORMATS)}]"),
     setting("--co", "A GDAL creation option. May be repeated.", "NAME=VALUE", multiple=True),

@@ -13,7 +13,7 @@ import numpy as np
 from kmr.core.blocks import Block, Shelf
 from kmr.core.features import Features
 from kmr.core.ground import Ground
-from kmr.core.regions import IDS, Regions, local_map, paint
+from kmr.core.regions import IDS, Regions, local_map, paint, region_classes
 from kmr.core.tally import Tally
 from kmr.kernels.records import Array
 
@@ -82,9 +82,7 @@ def _measure_block(block: Block, name: str, ground: Ground, bands: tuple[int, ..
     bounds = np.full((4, len(ids) + 1), np.inf)
     for bound, (across, down, origin) in zip(bounds, [(a, b, c), (d, e, f), (-a, -b, -c), (-d, -e, -f)], strict=True):
         np.minimum.at(bound, owner, across * (cols + lengths * (across < 0)) + down * (rows + (down < 0)) + origin)
-    classes = np.zeros(len(ids) + 1, np.int64)
-    classes[owner] = block.get(name)[starts]
-    share = ids, classes[1:], totals, bounds[:, 1:].T
+    share = ids, region_classes(block, name, local, len(ids)), totals, bounds[:, 1:].T
     if not bands:
         return share
     tally = Tally.of(Features.plain(bands).pixels(block), local, len(ids))

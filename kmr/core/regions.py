@@ -145,5 +145,12 @@ def local_map(block: Block) -> tuple[Array, Array]:
     return ids[1:].astype(np.int64), paint(block, positions.astype(np.uint32))
 
 
+def region_classes(block: Block, name: str, local: Array, count: int) -> Array:
+    """The class of each of the `count` regions in a `local_map`."""
+    classes = np.zeros(count + 1, np.uint16)
+    classes[local.ravel()] = block.get(name)
+    return classes[1:]
+
+
 def _both_maps(block: Block, name: str, dtype: np.dtype) -> tuple[Array, Array]:
     return block.get(name).reshape(block.shape), paint(block, block.get(IDS).astype(dtype, copy=False))

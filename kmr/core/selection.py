@@ -130,9 +130,7 @@ def _pixel_notes(
 ) -> list[str]:
     total, notes = sum(cube.rows * cube.cols for cube in cubes), []
     if valid < total:
-        notes.append(
-            f"left out {total - valid:,} of {total:,} pixels ({1 - valid / total:.1%}): nodata, masked or fill"
-        )
+        notes.append(f"left out {total - valid:,} of {total:,} pixels: nodata, masked or fill")
     if with_data - valid > _GAP_SHARE_TO_REPORT * with_data:
         worst = name_bands(band for band, count in zip(bands, missing, strict=True) if count >= missing.max() / 10)
         notes.append(

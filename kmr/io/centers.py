@@ -23,6 +23,7 @@ _NOT_FINITE = re.compile(r"[+-]?(nan|inf(inity)?|#?n/?a|#\w+[!?])", re.IGNORECAS
 class GivenCentres:
     name: str
     values: Array
+    may_have_heading: bool
 
     def for_scene(self, cube: Cube, bands: tuple[int, ...]) -> Array:
         """The spectra in the used bands. Rows may hold those, or all of the scene's."""
@@ -34,7 +35,11 @@ class GivenCentres:
         listed = list(bands) if width == len(bands) else list(range(width))
         wavelengths = np.array([cube.bands[band].wavelength or np.nan for band in listed])
         headings = [np.array(listed) + 1.0, np.arange(width), np.arange(width) + 1.0, wavelengths, wavelengths / 1000]
-        if width > 2 and any(np.allclose(values[0], heading, rtol=2e-3) for heading in headings):
+        if (
+            self.may_have_heading
+            and width > 2
+            and any(np.allclose(values[0], heading, rtol=2e-3) for heading in headings)
+        ):
             raise InputError(
                 f"{self.name} starts with a row of band numbers or wavelengths, which could be a heading or a centre: "
                 "remove it, start it with #, or move it down if it is a centre"
@@ -51,7 +56,7 @@ def read_centres(source: Any) -> GivenCentres:
         raise InputError(f"{name} is not a table of numbers: {error}") from error
     if values.ndim != 2 or not values.size or len(values) > MAX_CLASSES or not (np.abs(values) < 1e150).all():
         raise InputError(f"{name} must hold from 1 to {MAX_CLASSES:,} rows of finite numbers, a spectrum per row")
-    return GivenCentres(name, values)
+    return GivenCentres(name, values, isinstance(source, str))
 
 
 def read_text(path: str) -> str:

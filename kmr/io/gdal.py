@@ -20,8 +20,8 @@ from kmr.errors import InputError, KmrError
 _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # A truncated JPEG would read as grey.
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path reads a truncated PNG without an error.
-    "GDAL_ONE_BIG_READ": True,
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": False,  # Never write beside an input.
+    "GDAL_ONE_BIG_READ": False,  # That path reads a short raw file as zeros.
     "RAW_CHECK_FILE_SIZE": False,  # kmr's own check is exact, and names the cause.
 }
 _opening = threading.Lock()

@@ -88,9 +88,9 @@ def _draw_classes(figure: Figure, scene: Scene, bands: tuple[int, ...], summary:
     wavelengths = all(summary["wavelengths"])
     positions = np.array(summary["wavelengths"] if wavelengths else summary["bands_used"], np.float64)
     order = np.argsort(bands if len(bands) > 20 else positions)
-    # Lines break where bands were left out of a dense spectrum.
-    breaks = np.flatnonzero(np.diff(np.array(bands)[order]) > 1) + 1 if len(bands) > 20 else []
-    breaks = breaks if len(breaks) < len(bands) // 4 else []
+    # A dense spectrum's line breaks at gaps, and where two spectrometers overlap.
+    steps = np.diff(positions[order])
+    breaks = np.flatnonzero(np.abs(steps / np.median(steps) - 1.75) > 1.75) + 1 if len(bands) > 20 else []
     for value in largest:
         if (mean := summary["classes"][value - 1]["mean"]) is not None:
             x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))

@@ -7,6 +7,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -76,7 +77,7 @@ def _numba_type(kind: Any) -> Any:
         return types.int64
     if isinstance(kind, tuple):
         return types.BaseTuple.from_types([_numba_type(member) for member in kind[1]], kind[0])
-    return SpanType(numba.from_dtype(kind))
+    return SpanType(numba.from_dtype(np.dtype(kind)))
 
 
 def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:

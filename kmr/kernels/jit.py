@@ -124,7 +124,7 @@ def _flatten(values: tuple, words: array) -> tuple:
                 raise TypeError("kernels take contiguous arrays")
             words.append(value.ctypes.data)
             words.append(value.size)
-            kinds.append(value.dtype)
+            kinds.append(value.dtype.str)
         elif isinstance(value, tuple):
             kinds.append((type(value), _flatten(value, words)))
         else:

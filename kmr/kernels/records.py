@@ -75,3 +75,13 @@ class Scratch(NamedTuple):
     coordinates: Array
     limits: Array
     nearest: Array
+
+
+class Graph(NamedTuple):
+    """Regions, by ID, as they merge. Only a set's root has a current size and mean."""
+
+    parents: Array
+    sizes: Array
+    means: Array
+    width: int
+    """Values per mean, a multiple of 4."""

@@ -171,7 +171,7 @@ def _converter(dtype: Any, count: int) -> Any:
 
 
 floats16, ints16 = _converter(types.float32, 16), _converter(types.int32, 16)
-doubles4, doubles16 = _converter(types.float64, 4), _converter(types.float64, 16)
+floats4, doubles4, doubles16 = _converter(types.float32, 4), _converter(types.float64, 4), _converter(types.float64, 16)
 
 
 @_operation(lambda span, at, stride: LanesType(span.dtype, 4))

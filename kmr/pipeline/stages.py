@@ -43,7 +43,7 @@ def segment_scene(
             from kmr.core.merging import merge_regions
 
             with stage("merge"):
-                regions = merge_regions(regions, model.legend, tally, options, job.workspace.require)
+                regions = merge_regions(regions, model.legend, options, job.workspace.require)
                 rejects, tally = tally.rejects, tally_labels(blocks, features, LABELS, model.k)
                 tally.rejects = rejects
         stored = tally if features.is_plain else tally_labels(blocks, Features.plain(features.bands), LABELS, model.k)

@@ -111,6 +111,8 @@ def _elbow_chart(study: Study) -> str:
     shares = np.maximum(sums / (sums[0] or 1), 1e-9)
     axes.semilogy(AUTO_CLASSES, shares, marker="o", color=_COLOURS["informed"])
     axes.plot([AUTO_CLASSES[0], AUTO_CLASSES[-1]], shares[[0, -1]], linestyle="--", color="grey")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     axes.axvline(study.auto_k, color=_COLOURS["random"])
     axes.set(xlabel=_AXIS_NAMES["k"], ylabel="Sum of squares, relative to K = 1", xticks=AUTO_CLASSES)
     return _embedded(figure, "Sum of squares against K")

@@ -1,0 +1,91 @@
+"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube and their true edge map.
+
+Usage: python scripts/make_sample_data.py [DIR]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.transform import from_origin
+
+SIDE = 128
+WAVELENGTHS = np.linspace(420, 2400, 60).round()
+BROAD_BANDS = {"blue": 480, "green": 560, "red": 655, "nir": 865, "swir1": 1610, "swir2": 2200}
+GRID = {"crs": "EPSG:32633", "transform": from_origin(364000, 5808000, 10, 10), "width": SIDE, "height": SIDE}
+
+
+def dip(centre, width):
+    return np.exp(-(((WAVELENGTHS - centre) / width) ** 2))
+
+
+def materials():
+    """Reflectance of water, forest, crop, dark soil, stubble and concrete."""
+    nm = WAVELENGTHS
+    moisture = (1 - 0.6 * dip(1450, 90)) * (1 - 0.8 * dip(1940, 110)) * np.interp(nm, [1100, 2400], [1, 0.3])
+    leaf = 0.03 + 0.05 * dip(550, 40) + 0.45 * moisture / (1 + np.exp((715 - nm) / 18))
+    soil = np.interp(nm, [400, 700, 1300, 1800, 2400], [0.06, 0.17, 0.29, 0.33, 0.27]) * (1 - 0.15 * dip(2200, 50))
+    water = 0.008 + 0.05 * dip(500, 170)
+    return np.array([water, 0.55 * leaf, 1.1 * leaf, 0.65 * soil, 1.25 * soil + 0.1 * leaf, 0.36 + 0.2 * soil])
+
+
+def smooth_noise(random, scale):
+    frequencies = np.hypot(*np.meshgrid(np.fft.fftfreq(SIDE), np.fft.fftfreq(SIDE)))
+    noise = np.fft.ifft2(np.fft.fft2(random.normal(size=(SIDE, SIDE))) * np.exp(-((frequencies * scale) ** 2))).real
+    return noise / noise.std()
+
+
+def land_cover(random):
+    rows, cols = np.mgrid[:SIDE, :SIDE]
+    along, across = 0.96 * cols + 0.28 * rows, 0.96 * rows - 0.28 * cols + 40
+    strip = (across // 27).astype(int)
+    cover = 2 + (strip + ((along + 13 * strip) // 36).astype(int) * (1 + strip % 2)) % 3
+    cover[np.hypot(rows - 105, cols - 108) + 5 * smooth_noise(random, 22) < 40] = 1
+    cover[np.abs(across - 54) < 1.2] = 5
+    cover[np.abs(cols - 34 - 13 * np.sin(rows / 17) - 0.1 * rows) < 4.5 + smooth_noise(random, 30)] = 0
+    return cover
+
+
+def main(folder):
+    random = np.random.default_rng(2002)
+    cover = land_cover(random)
+    cube = materials()[cover].transpose(2, 0, 1)
+    cube *= 1 + 0.03 * smooth_noise(random, 18) + np.where(cover == 1, 0.09, 0.025) * smooth_noise(random, 3)
+    for row, col in [(44, 88), (70, 12), (100, 66)]:  # Blue roofs, for the reject class to find.
+        cube[:, row : row + 2, col : col + 2] = (0.12 + 0.45 * dip(460, 70) + 0.5 * dip(1000, 200))[:, None, None]
+    cube = 0.8 * cube + 0.05 * sum(np.roll(cube, step, axis) for step in (-1, 1) for axis in (1, 2))
+    cube += random.normal(0, 0.003, cube.shape)
+    vapour = dip(1390, 45) + dip(1880, 55) > 0.3
+    cube[vapour] = random.normal(0.1, 0.2, (vapour.sum(), SIDE, SIDE))
+
+    folder.mkdir(exist_ok=True)
+    with rasterio.open(
+        folder / "farm_cube.img", "w", "ENVI", count=len(cube), dtype="int16", interleave="bil", **GRID
+    ) as file:
+        file.write((cube * 10000).round().astype("int16"))
+    (folder / "farm_cube.img.aux.xml").unlink(missing_ok=True)
+    header = (folder / "farm_cube.hdr").read_text()
+    header = (
+        "ENVI\ndescription = {Synthetic farm scene}\n" + header[header.index("samples") : header.index("band names")]
+    )
+    header += "reflectance scale factor = 10000\nwavelength units = Nanometers\n"
+    header += f"wavelength = {{{', '.join(f'{nm:g}' for nm in WAVELENGTHS)}}}\n"
+    (folder / "farm_cube.hdr").write_text(header + f"bbl = {{{', '.join(str(int(not bad)) for bad in vapour)}}}\n")
+
+    broad = np.array([np.average(cube, axis=0, weights=dip(nm, 35)) for nm in BROAD_BANDS.values()])
+    with rasterio.open(folder / "farm.tif", "w", count=len(broad), dtype="uint16", compress="deflate", **GRID) as file:
+        file.write((broad * 10000).clip(1).round().astype("uint16"))
+        for band, (name, nm) in enumerate(BROAD_BANDS.items(), 1):
+            file.set_band_description(band, name)
+            file.update_tags(band, wavelength=nm, wavelength_units="Nanometers")
+
+    edges = np.zeros((SIDE, SIDE), "uint8")
+    edges[:-1] |= cover[:-1] != cover[1:]
+    edges[:, :-1] |= cover[:, :-1] != cover[:, 1:]
+    with rasterio.open(folder / "farm_edges.tif", "w", count=1, dtype="uint8", compress="deflate", **GRID) as file:
+        file.write(edges * 255, 1)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "sample_data")

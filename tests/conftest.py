@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import make_cube, write_raster
+
+os.environ["KMR_CACHE_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "kernels")
+os.environ.pop("KMR_TRACEBACK", None)
+settings.register_profile(
+    "kmr", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("kmr")
+
+
+@pytest.fixture
+def cube():
+    return make_cube()
+
+
+@pytest.fixture
+def scene(tmp_path, cube):
+    return write_raster(tmp_path / "scene.tif", cube)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"

@@ -1,0 +1,102 @@
+"""Real Dask processes on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from distributed import Client
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import (
+    assert_refused,
+    assert_same_maps,
+    make_cube,
+    read_map,
+    run,
+    small_blocks,
+    wait_until,
+    write_envi,
+    write_raster,
+)
+
+import kmr
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """(address, a function that starts one more worker)"""
+    folder, processes = tmp_path_factory.mktemp("dask"), []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        processes.append(subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    def add_worker():
+        with Client(address) as client:
+            count = len(client.nthreads())
+            worker = start("worker", address, "--nthreads", "1", "--no-nanny", "--memory-limit", "2GB")
+            client.wait_for_workers(count + 1, timeout=120)
+        return worker
+
+    try:
+        start("scheduler", "--port", "0", "--scheduler-file", "s.json")
+        wait_until(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text().endswith("}"))
+        address = json.loads((folder / "s.json").read_text())["address"]
+        add_worker(), add_worker()
+        yield address, add_worker
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@settings(max_examples=8)
+@given(
+    seed=st.integers(0, 999),
+    dtype=st.sampled_from(["int16", "float32"]),
+    options=st.sampled_from([{}, {"init": "kmeans++", "standardize": True}, {"merge": "auto"}, {"min_size": 5}]),
+    is_raw=st.booleans(),
+)
+def test_workers_change_nothing(cluster, tmp_path_factory, seed, dtype, options, is_raw):
+    cube, folder = make_cube(7, dtype=dtype, seed=seed), tmp_path_factory.mktemp("scene")
+    cube[:, 5:20, :9] = 0
+    path = write_envi(folder / "a.img", cube) if is_raw else write_raster(folder / "a.tif", cube, compress="deflate")
+    with small_blocks():
+        result, expected = kmr.segment(path, scheduler=cluster[0], **options), kmr.segment(cube, **options)
+    assert_same_maps(result, expected)
+    assert result.model.digest() == expected.model.digest()
+
+
+@pytest.mark.parametrize("stage", ["iteration 2", "regions"])
+def test_a_lost_worker_changes_nothing(cluster, scene, stage):
+    doomed = cluster[1]()
+    with small_blocks():
+        result = kmr.segment(scene, scheduler=cluster[0], progress=lambda now, *_: now == stage and doomed.kill())
+        assert_same_maps(result, kmr.segment(scene))
+    assert doomed.wait(30) == -9
+
+
+def test_commands_with_relative_paths(cluster, tmp_path):
+    cubes = [make_cube(seed=seed) for seed in range(3)]
+    for index, cube in enumerate(cubes):
+        write_raster(tmp_path / f"in/{index}.tif", cube)
+    (tmp_path / "in/bad.tif").write_text("no")
+    options = ["-q", "--scheduler", cluster[0], "--table", "--preview"]
+    single = run("segment", "in/0.tif", "-o", "one", *options, cwd=tmp_path)
+    assert (single.returncode, single.stderr) == (0, "")
+    assert_refused(run("batch", "in", "-o", "many", *options, cwd=tmp_path), 1, "bad.tif")
+    assert (tmp_path / "one/0_regions.csv").read_text() == (tmp_path / "many/0_regions.csv").read_text()
+    for index, cube in enumerate(cubes):
+        np.testing.assert_array_equal(read_map(tmp_path / f"many/{index}_regions.tif"), kmr.segment(cube).regions)
+
+
+def test_an_unreachable_scheduler(scene, out):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        assert_refused(run("segment", scene, "-o", out, "--scheduler", address), 1, "cannot reach", address)

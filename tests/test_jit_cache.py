@@ -1,0 +1,66 @@
+"""The cache never costs a wrong result or a failed job."""
+
+import numpy as np
+import pytest
+
+from kmr.kernels import compiler, jit
+
+
+@pytest.fixture
+def compiled(tmp_path, monkeypatch):
+    """A function that runs a kernel as a new process would, and tells whether it had to compile."""
+    monkeypatch.setenv("KMR_CACHE_DIR", str(tmp_path / "cache"))
+    calls, real = [], compiler.compile_kernel
+    monkeypatch.setattr(compiler, "compile_kernel", lambda *arguments: calls.append(1) or real(*arguments))
+
+    def call(dtype="int64"):
+        calls.clear()
+        parents = np.array([0, 1, 1, 3], dtype)
+        assert jit.Kernel("sets", "number_sets")(parents, 4) == 2
+        assert parents.tolist() == [0, 1, 1, 2]
+        return bool(calls)
+
+    return call
+
+
+def test_code_is_reused_per_type(compiled):
+    assert [compiled(), compiled(), compiled("uint32"), compiled("uint32")] == [True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda code: b"", lambda code: code[:-9], lambda code: code[:99] + b"?" + code[100:]]
+)
+def test_a_damaged_entry_is_replaced(compiled, tmp_path, damage):
+    compiled()
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [compiled(), compiled()] == [True, False]
+
+
+def test_another_kernels_code_under_this_name_is_not_loaded(compiled, tmp_path):
+    compiled(), compiled("uint32")
+    first, second = (tmp_path / "cache").iterdir()
+    codes = first.read_bytes(), second.read_bytes()
+    first.write_bytes(codes[1]), second.write_bytes(codes[0])
+    assert compiled() and compiled("uint32")
+
+
+def test_other_cpus_and_other_sources_get_their_own_entries(compiled, tmp_path, monkeypatch):
+    compiled()
+    (tmp_path / "callee.py").write_text("changed")
+    for name, value in [("_host_cpu", lambda: ("generic", "")), ("__file__", str(tmp_path / "jit.py"))]:
+        with monkeypatch.context() as patch:
+            patch.setattr(jit, name, value)
+            jit._build_identity.cache_clear()
+            assert compiled()
+        jit._build_identity.cache_clear()
+    assert not compiled() and len(list((tmp_path / "cache").iterdir())) == 3
+
+
+def test_no_writable_cache_and_no_home(compiled, tmp_path, monkeypatch):
+    (tmp_path / "cache").write_text("not a folder")
+    assert compiled() and compiled()
+    monkeypatch.delenv("KMR_CACHE_DIR")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr("os.path.expanduser", lambda path: path)
+    assert jit.cache_directory() is None and compiled()

@@ -1,0 +1,120 @@
+"""One legend for many scenes."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from support import (
+    SAMPLES,
+    assert_refused,
+    assert_same_maps,
+    invoke,
+    make_cube,
+    read_json,
+    room_for,
+    small_blocks,
+    write_envi,
+    write_raster,
+)
+
+import kmr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"reject": False},
+        {"k": 9, "init": "random", "nodata": 50},
+        {"bands": "5,1-3", "blur_bands": 2, "standardize": True},
+    ],
+)
+def test_a_model_reproduces_its_own_scene(scene, out, options):
+    with small_blocks():
+        fitted = kmr.segment(scene, out, **options)
+        maps = fitted.classes, fitted.regions
+        applied = kmr.apply(out / "scene_model.json", scene, out, overwrite=True)
+    np.testing.assert_array_equal([applied.classes, applied.regions], maps)
+    assert [entry["rejects"] for entry in applied.summary["classes"]] == [
+        entry["rejects"] for entry in fitted.summary["classes"]
+    ]
+    assert (out / "scene_model.json").exists()
+
+
+def test_a_fit_sees_every_pixel_of_every_scene(tmp_path, out):
+    cubes = [make_cube(rows=30 + seed, cols=40 + seed, seed=seed) for seed in range(3)]
+    paths = [
+        write_raster(tmp_path / f"in/{n}.tif", cube, compress="deflate" if n else None) for n, cube in enumerate(cubes)
+    ]
+    with small_blocks(), room_for(9000):
+        assert invoke("fit", tmp_path / "in", "-o", tmp_path / "m.json").exit_code == 0
+    pixels = np.concatenate([oracle.spectra(cube) for cube in cubes])
+    expected = oracle.classify(pixels, oracle.informed(pixels, 5)).classes
+    found = np.concatenate([kmr.apply(tmp_path / "m.json", path).classes.ravel() for path in paths])
+    np.testing.assert_array_equal(found, expected)
+
+    write_raster(tmp_path / "in/drifted.tif", cubes[0] + 300)
+    scenes = json.loads(invoke("batch", tmp_path / "in", "-o", out, "--model", tmp_path / "m.json", "--json").stdout)[
+        "scenes"
+    ]
+    assert [scene["reject_share"] > 0.5 for scene in scenes] == [False, False, False, True]
+
+
+def test_a_fit_drops_a_band_that_is_dead_in_any_scene():
+    first, second = make_cube(dtype="float32"), make_cube(dtype="float32", rows=10)
+    second[2] = np.nan
+    assert kmr.fit([first, second]).bands == (1, 2, 4, 5, 6)
+
+
+@pytest.mark.parametrize(
+    ("bands", "extra", "cause"),
+    [
+        (2, "", "has 2 bands"),
+        (3, "wavelength = {450, 560, 650}", "band 2 has wavelength 560 nm"),
+        (3, "data gain values = {1, 1, 0.5}", "band 3 has scale"),
+        (3, "reflectance scale factor = 10000", "band 1 has scale"),
+    ],
+)
+def test_scenes_that_do_not_match_are_refused(tmp_path, cube, out, bands, extra, cause):
+    fitted = write_envi(tmp_path / "a.img", cube[:3], extra="wavelength = {450, 550, 650}")
+    kmr.fit(fitted).save(tmp_path / "m.json")
+    other = write_envi(tmp_path / "other.img", cube[:bands], extra=extra)
+    assert_refused(invoke("segment", other, "--model", tmp_path / "m.json", "-o", out), 1, "other.img", cause)
+    assert_refused(invoke("fit", fitted, other, "-o", tmp_path / "n.json"), 1, "other.img", cause)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"format_version": 2},
+        {"format": "kmr-summary"},
+        {"centers": [[1, 2]]},
+        {"centers": [["1"] * 6] * 5},
+        {"reject_radii": [1, 1, 1, 1, float("nan")]},
+        {"bands_used": [1, 2, 3, 4, 5, 7]},
+        {"tie_order": [1, 1, 2, 3, 4]},
+        {"means": [0] * 6},
+        {"scales": None},
+        {"distance": "manhattan"},
+    ],
+)
+def test_models_are_checked_on_load(tmp_path, scene, out, damage):
+    (tmp_path / "m.json").write_text(json.dumps(kmr.fit(scene).to_dict() | damage))
+    assert_refused(invoke("segment", scene, "--model", tmp_path / "m.json", "-o", out), 1, "m.json")
+
+
+def test_format_1_files_still_open(tmp_path):
+    """Files as the first release wrote them. Never regenerate these."""
+    stored = Path(__file__).parent / "stored"
+    model, summary = kmr.Model.load(stored / "farm_model.json"), read_json(stored / "farm_summary.json")
+    assert model.to_dict()["centers"] == read_json(stored / "farm_model.json")["centers"]
+    result = kmr.apply(model, SAMPLES / "farm.tif")
+    assert (result.summary["class_pixels"], result.summary["regions"]) == (summary["class_pixels"], summary["regions"])
+
+    from kmr.pipeline.summary import stored_summary
+
+    assert stored_summary(stored, "farm") == summary
+    model.save(tmp_path / "again.json")
+    assert_same_maps(kmr.apply(tmp_path / "again.json", SAMPLES / "farm.tif"), result)

@@ -1,0 +1,130 @@
+"""The table, the polygons, the preview and the class statistics."""
+
+import csv
+
+import matplotlib.image
+import numpy as np
+import oracle
+import pyogrio
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from rasterio import Affine
+from rasterio.features import rasterize
+from support import assert_refused, invoke, make_cube, room_for, small_blocks, write_raster
+
+import kmr
+from kmr.io.table import _as_text
+
+TRANSFORMS = [Affine(30, 0, 5e5, 0, -20, 4e6), Affine(26, 10, 5e5, 15, -17, 4e6), Affine(-2, 0, 0, 0, 2, 0)]
+
+
+def read_table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return {name: np.array([float(row[name]) for row in rows]) for name in rows[0]}
+
+
+@given(
+    seed=st.integers(0, 999),
+    rows=st.integers(1, 25),
+    share=st.sampled_from([0.1, 0.45, 0.6]),
+    connectivity=st.sampled_from([4, 8]),
+    transform=st.sampled_from(TRANSFORMS),
+    min_size=st.sampled_from([1, 1, 4]),
+    room=st.sampled_from([0, 10**9]),
+)
+def test_polygons_are_valid_and_agree_with_the_table_and_the_map(
+    tmp_path_factory, seed, rows, share, connectivity, transform, min_size, room
+):
+    random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("polygons")
+    cube = (1e6 + 100 * (random.random((rows, 23)) < share) + random.random((2, rows, 23))).astype("float32")
+    cube[:, random.random((rows, 23)) < 0.05] = np.nan
+    scene = write_raster(folder / "a.tif", cube, transform=transform)
+    with small_blocks(70), room_for(room):
+        result = kmr.segment(
+            scene, folder, k=2, connectivity=connectivity, min_size=min_size, table=True, band_stats=True, polygons=True
+        )
+    table, ids = read_table(folder / "a_regions.csv"), np.arange(1, result.summary["regions"] + 1)
+    meta, _, blobs, fields = pyogrio.raw.read(folder / "a_regions.gpkg")
+    shapes = shapely.from_wkb(blobs)
+    assert shapely.is_valid(shapes).all() and meta["crs"] == "EPSG:32633" and list(meta["fields"]) == list(table)
+    np.testing.assert_array_equal(
+        rasterize(zip(shapes, ids, strict=True), (rows, 23), transform=transform), result.regions
+    )
+    np.testing.assert_allclose(fields, list(table.values()), rtol=1e-9, atol=1e-9)
+
+    members = [result.regions == region for region in ids]
+    expected = {"region": ids, "class": [result.classes[m][0] for m in members], "pixels": [m.sum() for m in members]}
+    expected |= {"area": shapely.area(shapes), "perimeter": shapely.length(shapes)}
+    expected |= zip(["centroid_x", "centroid_y"], shapely.get_coordinates(shapely.centroid(shapes)).T, strict=True)
+    expected |= zip(["min_x", "min_y", "max_x", "max_y"], shapely.bounds(shapes).T, strict=True)
+    expected |= {
+        "mean_b2": [cube[1][m].mean(dtype=float) for m in members],
+        "std_b1": [cube[0][m].std(dtype=float) for m in members],
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(table[name], values, rtol=1e-8, atol=1e-8, err_msg=name)
+
+
+def test_geographic_areas_and_lengths_are_in_metres(tmp_path, out):
+    hemispheres = np.repeat([1, 2], 90)[:, None].repeat(360, axis=1).astype("uint8")
+    scene = write_raster(tmp_path / "a.tif", hemispheres, crs="EPSG:4326", transform=Affine(1, 0, -180, 0, -1, 90))
+    assert kmr.segment(scene, out, table=True).summary["ground_units"] == "metre"
+    table = read_table(out / "a_regions.csv")
+    # WGS 84's surface area, equator and quarter meridian.
+    assert table["area"] == pytest.approx(5.10065622e14 / 2, rel=1e-6)
+    assert table["perimeter"] == pytest.approx(40_075_016.7 + 2 * 10_001_965.7, rel=1e-6)
+
+
+def test_band_names_stay_text(tmp_path, out):
+    def name(file):
+        file.descriptions = ['=cmd|"x"', "a;=1+1,\n@b", "été"]
+        file.update_tags(3, wavelength="0.865")
+
+    kmr.segment(write_raster(tmp_path / "a.tif", make_cube(3), name), out, band_stats=True)
+    assert list(read_table(out / "a_regions.csv"))[11:14] == ['mean_=cmd|"x"', "mean_a_=1+1_@b", "mean_865nm"]
+
+
+@given(
+    st.lists(
+        st.floats(-1e200, 1e200).filter(lambda value: not 0 < abs(value) < 1e-200) | st.integers(-(2**49), 2**49),
+        min_size=1,
+    )
+)
+def test_numbers_survive_printing(values):
+    text = _as_text(np.array(values, float)[:, None], np.array([13])).tobytes()
+    assert list(map(float, text.split())) == pytest.approx(values, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(("shape", "k"), [((1, 1, 1), 1), ((30, 3, 700), 30), ((4, 700, 650), 5)])
+def test_the_preview_shows_the_classes(tmp_path, out, shape, k):
+    kmr.segment(write_raster(tmp_path / "$a_{$ 地.tif", make_cube(*shape)), out, k=k, preview=True)
+    picture = (matplotlib.image.imread(next(out.glob("*.png")))[..., :3] * 255).round()
+    assert (picture[:630, 630:1230] == (0x27, 0x56, 0x8C)).all(axis=2).sum() > 100
+
+
+def test_a_missing_extra_is_named_before_the_work(scene, out, monkeypatch):
+    monkeypatch.setattr("kmr.errors.find_spec", lambda name: None)
+    for option, extra in [("--polygons", "polygons"), ("--preview", "plot"), ("--scheduler=x", "dask")]:
+        assert_refused(invoke("segment", scene, "-o", out, option), 2, f"pip install '.[{extra}]'")
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"blur_bands": 6, "min_size": 9}, {"standardize": True}])
+def test_class_statistics(cube, options):
+    result = kmr.segment(cube, **options)
+    members = [oracle.spectra(cube, result.classes == number) for number in range(1, 6)]
+    sigmas = [np.sqrt(pixels.var(axis=0, ddof=1).sum()) for pixels in members]
+    for entry, pixels, sigma in zip(result.summary["classes"], members, sigmas, strict=True):
+        assert (entry["pixels"], entry["sigma"], entry["mean"]) == (
+            len(pixels),
+            pytest.approx(sigma),
+            pytest.approx(pixels.mean(axis=0)),
+        )
+    assert result.summary["class_pixels"] == np.bincount(result.classes.ravel(), minlength=7)[1:].tolist()
+    if not options:
+        assert sum(entry["rejects"] for entry in result.summary["classes"]) == result.summary["class_pixels"][-1]
+        gap = np.linalg.norm(members[1].mean(axis=0) - members[3].mean(axis=0))
+        assert result.summary["separability"][3][1] == pytest.approx(gap / (sigmas[1] + sigmas[3]))
