@@ -8,6 +8,9 @@ from pathlib import Path
 
 _CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 _MEGABYTE = 1 << 20
+OWN_PROCESS = {"OPENBLAS_NUM_THREADS": "1", "NUMBA_OPT": "0"}
+"""For a process that is kmr's alone. BLAS would start a thread for each core of the node, with next to nothing to do,
+and Numba would optimise code that `kernels.compiler` optimises anyway."""
 
 
 def granted_threads(root: Path = Path("/")) -> int:

@@ -5,7 +5,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import make_cube, write_raster
 
+from kmr.grants import OWN_PROCESS
+
 os.environ["KMR_CACHE_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "kernels")
+os.environ.update(OWN_PROCESS)
 os.environ.pop("KMR_TRACEBACK", None)
 settings.register_profile(
     "kmr", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -246,3 +247,29 @@ def test_centres_as_spreadsheets_save_them(tmp_path, cube, text):
 def test_unclear_centres_are_refused(tmp_path, scene, out, content, cause):
     (tmp_path / "c.csv").write_bytes(content)
     assert_refused(invoke("segment", scene, "--centers", tmp_path / "c.csv", "-o", out), 1, cause)
+
+
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("shape", [{"tiled": True, "blockxsize": 208, "blockysize": 160}, {"blockysize": 110}])
+@pytest.mark.parametrize(
+    ("dtype", "packing"),
+    [
+        ("int16", {}),
+        ("int16", {"compress": "deflate"}),
+        ("int16", {"compress": "deflate", "predictor": 2}),
+        ("float32", {"compress": "deflate", "predictor": 2}),
+        ("float32", {"compress": "deflate", "predictor": 3}),
+    ],
+)
+def test_large_tiff_chunks(tmp_path, interleave, shape, dtype, packing):
+    cube = make_cube(5, 250, 310, dtype) - 60
+    path = write_raster(tmp_path / "a.tif", cube, interleave=interleave, **shape, **packing)
+    for bands, window in [(None, 10**8), ([4, 2], 10**5)]:
+        with mock.patch("kmr.io.decoding.WINDOW_BYTES", window):
+            assert kmr.fit(path, bands=bands).digest() == kmr.fit(cube, bands=bands).digest()
+    if packing and packing.get("predictor") != 3:  # That one goes through libtiff, which skips some checksums.
+        content = bytearray(path.read_bytes())
+        content[len(content) // 3] ^= 0x55
+        path.write_bytes(content)
+        with pytest.raises(kmr.InputError, match="damaged"):
+            kmr.fit(path)

@@ -1,6 +1,7 @@
 """Steps 1 to 5 against the oracle."""
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import oracle
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from support import assert_same_maps, make_cube, small_blocks
 
 import kmr
+from kmr.core.features import Features
 from kmr.core.screen import Centres
 
 DTYPES = ["uint8", "int8", "uint16", "int16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
@@ -167,7 +169,7 @@ def test_drawn_centres_are_distinct_pixels_that_follow_the_seed(cube, init):
 
 
 def test_restarts_keep_the_least_sum_of_squares(cube):
-    results = [kmr.segment(cube, k=12, init="random", restarts=restarts) for restarts in (1, 3, 8)]
+    results = [kmr.segment(cube, k=12, init="random", seed=1, restarts=restarts) for restarts in (1, 3, 8)]
     sums = [result.summary["sum_of_squares"] for result in results]
     assert sums[0] >= sums[1] >= sums[2] and sums[0] > sums[2]
     assert_same_maps(kmr.segment(cube, centers=results[2].summary["initial_centers"]), results[2])
@@ -230,3 +232,30 @@ def test_known_answers(name, iterations, pixels, regions):
     for connectivity, count in zip((4, 8), regions, strict=True):
         summary = kmr.segment(REAL_SCENES / name, connectivity=connectivity).summary
         assert (summary["iterations"], summary["class_pixels"], summary["regions"]) == (iterations, pixels, count)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "offset", "layout", "k", "preprocessing"),
+    [
+        ("int16", 900, 0, "bsq", 3, None),
+        ("int16", 900, 0, "bil", 25, None),
+        ("float32", 1e-3, 0, "bip", 6, None),
+        ("float32", 900, 1e6, "bsq", 6, None),
+        ("float64", 1, 1e3, "bip", 6, None),
+        ("uint16", 900, 50, "bip", 6, {"standardize": True}),
+        ("uint16", 900, 50, "bil", 6, {"distance": "angle"}),
+    ],
+)
+def test_sketches_leave_settled_pixels_unread_and_change_nothing(dtype, scale, offset, layout, k, preprocessing):
+    random = np.random.default_rng(k)
+    spectra = random.random((70, 61, 7)) ** 3 @ (random.random((7, 60)) * 0.5 ** np.arange(7)[:, None])
+    spectra[random.random((70, 61)) < 0.01] += random.random(60)
+    cube = interleaved(((spectra + random.normal(0, 0.004, spectra.shape)) * scale + offset).astype(dtype).T, layout)
+    with small_blocks(1000):
+        plain = kmr.segment(cube, k=k, convergence=0.1, nodata="none", **preprocessing or {})
+        spy = mock.patch.object(Features, "cube_at", autospec=True, side_effect=Features.cube_at)
+        with mock.patch("kmr.core.sketch._FEWEST_VALUES", 0), spy as picked:
+            centres = None if k < 25 else np.array(plain.summary["initial_centers"])
+            result = assert_matches_oracle(cube, centres, k, preprocessing, convergence=0.1)
+    assert result.model.digest() == plain.model.digest()
+    assert picked.call_count > 2 * result.summary["iterations"]

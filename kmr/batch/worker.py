@@ -18,6 +18,7 @@ from kmr.batch import state
 from kmr.batch.discovery import Found
 from kmr.batch.task import Settings, run_task
 from kmr.errors import OutputError
+from kmr.grants import OWN_PROCESS
 from kmr.io.publish import publishing, staging_folder
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.batch.worker import serve; serve()"
@@ -34,7 +35,7 @@ class _Crew:
             while (child := self.idle.pop()).poll() is not None:
                 pass
             return child
-        command, environment = [sys.executable, "-c", _START, *sys.path], {"OPENBLAS_NUM_THREADS": "1", **os.environ}
+        command, environment = [sys.executable, "-c", _START, *sys.path], os.environ | OWN_PROCESS
         child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         self.all.append(child)
         _send(child.stdin, settings)

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from kmr.errors import UsageError, one_line
+from kmr.grants import OWN_PROCESS
 from kmr.version import __version__
 
 _COMMANDS = ("segment", "batch", "fit", "info", "evaluate", "sweep", "compile")
@@ -78,8 +79,7 @@ def quieten_native_libraries() -> None:
 
 def run() -> None:
     """`main`, for a process that is kmr's alone."""
-    # BLAS would start a thread for each core of the node, and kmr gives it next to nothing to do.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.update(OWN_PROCESS)
     quieten_native_libraries()
     signal.signal(signal.SIGTERM, _interrupt)
     # Imports make many objects and no garbage, so frequent collections only slow the start.

@@ -18,7 +18,7 @@ import numpy as np
 from kmr.kernels.records import Array
 
 T = TypeVar("T")
-BLOCK_VALUES = 1 << 22
+BLOCK_VALUES = 1 << 23
 BLOCK_PIXELS = 1 << 19
 
 
@@ -54,15 +54,15 @@ class ArraySource:
     mask: Array | None = None
 
     def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
-        rows = np.ma.getdata(self.array)[:, start:stop]
+        rows = np.asarray(self.array)[:, start:stop]
         return rows.astype(kernel_dtype(rows.dtype), copy=False), bands
 
     def kept(self, start: int, stop: int) -> Array | None:
         return None if self.mask is None else self.mask[start:stop]
 
     def gaps(self, start: int, stop: int, bands: tuple[int, ...]) -> Array | None:
-        hidden = np.ma.getmask(self.array)
-        return None if hidden is np.ma.nomask else np.asarray(hidden)[list(bands), start:stop]
+        hidden = np.asarray(getattr(self.array, "mask", False))
+        return hidden[list(bands), start:stop] if hidden.ndim else None
 
 
 def kernel_dtype(stored: np.dtype) -> np.dtype:

@@ -7,10 +7,10 @@ import numpy as np
 
 from kmr import kernels
 from kmr.core.blocks import Block
-from kmr.core.pixels import as_pixels, padded
+from kmr.core.pixels import as_pixels, gather, padded
 from kmr.kernels.records import LANES, Array, Pixels
 
-_ALWAYS_KEPT_BLOCKS = 4
+_ALWAYS_KEPT_BLOCKS = 1
 _buffers = threading.local()
 
 
@@ -58,13 +58,24 @@ class Features:
     def pixels(self, block: Block) -> Pixels:
         return as_pixels(*self.cube(block))
 
+    def cube_at(self, block: Block, indexes: Array) -> tuple[Array, tuple[int, ...]]:
+        """Only the pixels with these raster indexes, as a cube of one row."""
+        return self._of_row(*gather(*block.cube(self.bands), indexes))
+
+    def spectra_at(self, block: Block, indexes: Array) -> Array:
+        return as_rows(*self.cube_at(block, indexes))
+
     def of_spectra(self, spectra: Array) -> Array:
-        """Preprocess rows that hold the used bands."""
+        """Preprocess float64 rows that hold the used bands."""
+        return as_rows(*self._of_row(spectra.T[:, None], tuple(range(len(self.bands))))).copy()
+
+    def _of_row(self, cube: Array, positions: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
         if self.is_plain:
-            return spectra.astype(np.float64)
-        rows = np.empty((self.size, len(spectra) + LANES))
-        self._compute(as_pixels(spectra.T[:, None], tuple(range(len(self.bands)))), len(spectra), rows)
-        return rows[:, : len(spectra)].T.copy()
+            return cube, positions
+        count = cube.shape[2]
+        rows = np.empty((self.size, count + LANES))
+        self._compute(as_pixels(cube, positions), count, rows)
+        return rows[:, None, :count], tuple(range(self.size))
 
     def _compute(self, pixels: Pixels, count: int, out: Array) -> None:
         means = np.array(self.means or np.zeros(self.size), np.float64)
@@ -79,8 +90,6 @@ def _reused(size: int) -> Array:
     return _buffers.values[:size]
 
 
-def pick_spectra(cube: Array, positions: tuple[int, ...], indexes: Array) -> Array:
-    """The pixels with these raster indexes, one per row."""
-    rows, cols = np.divmod(indexes, cube.shape[2])
-    picked = cube[:, rows, cols].T
-    return picked if positions == tuple(range(len(cube))) else picked[:, list(positions)]
+def as_rows(cube: Array, positions: tuple[int, ...]) -> Array:
+    """A cube of one row, as a spectrum per row."""
+    return (cube if positions == tuple(range(len(cube))) else cube[list(positions)])[:, 0].T

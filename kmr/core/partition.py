@@ -1,22 +1,24 @@
 """The state of k-means: centres, the labels that they give, and the tally of those labels."""
 
 import copy
-from collections.abc import Iterator
 
 import numpy as np
 
 from kmr import kernels
 from kmr.core.blocks import Block, Blocks
-from kmr.core.features import Features, pick_spectra
-from kmr.core.pixels import pad_bands
-from kmr.core.screen import Centres, new_scratch
+from kmr.core.features import Features
+from kmr.core.pixels import as_pixels, pad_bands
+from kmr.core.screen import Centres, scratch_for
+from kmr.core.sketch import NO_SKETCH, keep_sketch, new_sketch, plan_sketches, stored_sketch
 from kmr.core.tally import Tally, tally_labels
 from kmr.core.validity import LABELS
 from kmr.errors import InputError
-from kmr.kernels.records import Array, Pixels
+from kmr.kernels.records import Array, Pixels, Sketch
 
 _CANCELLATION = 2.0**22
 """Sums are taken afresh once they have held this many times what is left in them."""
+_MOST_GATHERED = 0.3
+"""Beyond this share of a block, reading it all is quicker than picking pixels out."""
 
 
 def label_dtype(classes: int) -> np.dtype:
@@ -24,9 +26,11 @@ def label_dtype(classes: int) -> np.dtype:
     return np.min_scalar_type(classes + 1)
 
 
-def assign_pixels(pixels: Pixels, labels: Array, centres: Centres, tally: Tally, fresh: bool) -> int:
-    screen = centres.screen(pixels.tile.dtype)
-    return kernels.assign_labels(pixels, screen, new_scratch(screen), labels, tally.record, fresh)
+def assign_pixels(
+    pixels: Pixels, labels: Array, centres: Centres, tally: Tally, fresh: bool, sketch: Sketch = NO_SKETCH
+) -> int:
+    screen = centres.screen(pixels.tile.dtype, for_sketch=sketch is not NO_SKETCH)
+    return kernels.assign_labels(pixels, screen, scratch_for(screen), labels, tally.record, fresh, sketch)
 
 
 def as_validity(labels: Array, classes: int) -> Array:
@@ -34,12 +38,33 @@ def as_validity(labels: Array, classes: int) -> Array:
     return labels if labels.dtype == label_dtype(classes) else (labels > 0).astype(label_dtype(classes))
 
 
-def _assign_block(
-    block: Block, features: Features, name: str, centres: Centres, origins: Array, fresh: bool
+def _start_block(block: Block, features: Features, name: str, centres: Centres, sketched: int) -> Tally:
+    labels, tally = as_validity(block.get(name), len(centres.values)), Tally.about(centres.values)
+    sketch = new_sketch(block, centres.sketch_basis) if centres.sketch_basis and block.index < sketched else NO_SKETCH
+    if labels.any():
+        assign_pixels(features.pixels(block), labels, centres, tally, True, sketch)
+    block.put(name, labels)
+    keep_sketch(block, sketch)
+    return tally
+
+
+def _reassign_block(
+    block: Block, features: Features, name: str, centres: Centres, sketched: int, origins: Array
 ) -> tuple[int, Tally]:
-    labels = as_validity(block.get(name), len(origins))
-    tally = Tally.about(origins)
-    changed = assign_pixels(features.pixels(block), labels, centres, tally, fresh) if labels.any() else 0
+    labels, tally, unsettled = block.get(name), Tally.about(origins), None
+    if block.index < sketched:
+        screen, unsettled = centres.screen(np.dtype(np.float32), for_sketch=True), np.empty(block.size, np.int64)
+        unsettled = unsettled[
+            : kernels.find_unsettled(stored_sketch(block), screen, scratch_for(screen), labels, unsettled)
+        ]
+    if unsettled is None or len(unsettled) > _MOST_GATHERED * block.size:
+        changed = assign_pixels(features.pixels(block), labels, centres, tally, False) if labels.any() else 0
+    elif len(unsettled):
+        few = labels[unsettled]
+        changed = assign_pixels(as_pixels(*features.cube_at(block, unsettled)), few, centres, tally, False)
+        labels[unsettled] = few
+    else:
+        changed = 0
     if changed:
         block.put(name, labels)
     return changed, tally
@@ -58,7 +83,7 @@ def draw_from_block(block: Block, features: Features, weights: Array, fractions:
     if not 0 < running[-1] < np.inf:
         return float(running[-1]), np.zeros((0, features.size))
     targets = np.minimum(fractions * running[-1], np.nextafter(running[-1], 0))
-    return float(running[-1]), pick_spectra(*features.cube(block), np.searchsorted(running, targets, side="right"))
+    return float(running[-1]), features.spectra_at(block, np.searchsorted(running, targets, side="right"))
 
 
 def draw_from_scene(draws: list[tuple[float, Array]], random: "np.random.Generator") -> Array:
@@ -99,7 +124,7 @@ class Partition:
         """Move the centres, reject what lies beyond `radii`, and return how many pixels changed class."""
         self.centres, changed = centres, 0
         origins = self.tally.origins[:, : self.features.size].copy()
-        for count, changes in self._map_assignment(Centres(centres, radii), origins, fresh=False):
+        for count, changes in self.blocks.map(_reassign_block, *self._assignment(radii), origins):
             changed += count
             self.tally.add_changes(changes)
         # An extreme pixel that passes through a class leaves its rounding error behind in the sums.
@@ -144,12 +169,13 @@ class Partition:
 
     def _start(self, centres: Array) -> None:
         self.centres, total = centres, Tally.about(centres)
-        for _, part in self._map_assignment(Centres(centres), centres, fresh=True):
+        self._basis, self._sketched = plan_sketches(self.blocks, self.features, centres)
+        for part in self.blocks.map(_start_block, *self._assignment()):
             total.absorb(part)
         self._adopt(total)
 
-    def _map_assignment(self, centres: Centres, origins: Array, fresh: bool) -> Iterator[tuple[int, Tally]]:
-        return self.blocks.map(_assign_block, self.features, self.name, centres, origins, fresh)
+    def _assignment(self, radii: Array | None = None) -> tuple:
+        return self.features, self.name, Centres(self.centres, radii, self._basis), self._sketched
 
     def _adopt(self, tally: Tally) -> None:
         require_finite(tally.squares)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from kmr.core.blocks import ArraySource, Block, Blocks, cut
-from kmr.core.features import Features, pick_spectra
+from kmr.core.features import Features
 from kmr.core.partition import Partition, draw_from_block, draw_from_scene, label_dtype, own_distances, require_finite
 from kmr.core.tally import tally_labels
-from kmr.core.validity import LABELS
+from kmr.core.validity import LABELS, nth_valid
 from kmr.kernels.records import Array
 
 EXACT_PIXELS = 262_144
 """Up to this many valid pixels, initialisation sees them all."""
-_SAMPLE_PIXELS = 32_768
+_SAMPLE_PIXELS = 16_384
 _SAMPLE_PER_CLASS = 64
 _ENERGIES, _DISTANCES = "energies", "distances"
 
@@ -36,9 +36,10 @@ def seeding_sample(
     own = [
         part - first for part, first in zip(np.split(ranks, np.searchsorted(ranks, firsts[1:])), firsts, strict=True)
     ]
-    spectra = np.concatenate(list(blocks.map(_pick_valid, features.bands, each=own)))
+    parts = [part.T for part in blocks.map(_pick_valid, features.bands, each=own)]
     # Rows of 256 pixels let the sample be cut into blocks like any scene.
-    cube = np.resize(spectra, (-(-size // 256), 256, len(features.bands))).transpose(2, 0, 1)
+    cube = np.zeros((len(features.bands), -(-size // 256), 256), np.result_type(*{part.dtype for part in parts}))
+    np.concatenate(parts, axis=1, out=cube.reshape(len(cube), -1)[:, :size])
     sample = Blocks(cut([(ArraySource(cube), cube.shape)], {}), blocks.threads)
     for block in sample.blocks:
         block.put(LABELS, (np.arange(block.size) + block.start * block.cols < size).astype(np.uint8))
@@ -46,9 +47,7 @@ def seeding_sample(
 
 
 def _pick_valid(block: Block, bands: tuple[int, ...], ranks: Array) -> Array:
-    labels = block.get(LABELS)
-    indexes = ranks if np.count_nonzero(labels) == block.size else np.flatnonzero(labels > 0)[ranks]
-    return pick_spectra(*block.cube(bands), indexes)
+    return Features.plain(bands).spectra_at(block, nth_valid(block, ranks))
 
 
 def informed_centres(blocks: Blocks, features: Features, classes: int, clip: float) -> Array:

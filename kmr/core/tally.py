@@ -7,7 +7,7 @@ import numpy as np
 from kmr import kernels
 from kmr.core.blocks import Block, Blocks
 from kmr.core.features import Features
-from kmr.core.pixels import pad_bands
+from kmr.core.pixels import aligned_zeros, pad_bands
 from kmr.kernels.records import Array, Pixels, Sums
 
 
@@ -29,7 +29,9 @@ class Tally:
     def about(cls, origins: Array) -> "Tally":
         wide = pad_bands(origins)
         counts, rejects = np.zeros((2, len(wide)), np.int64)
-        return cls(origins.shape[1], counts, rejects, wide, np.zeros(wide.shape), np.zeros(wide.shape))
+        return cls(
+            origins.shape[1], counts, rejects, wide, *aligned_zeros(2 * wide.size, np.float64).reshape(2, *wide.shape)
+        )
 
     @classmethod
     def of(cls, pixels: Pixels, labels: Array, count: int) -> "Tally":

@@ -65,10 +65,23 @@ def _surely_complete(cube: Array, positions: tuple[int, ...], nodata: Array, fil
             flat = (leading <= 0) & (leading == cube[positions[len(positions) // 2]])
             if (flat & (leading == cube[positions[-1]])).any():
                 return False
-    if cube.dtype.kind != "f" and np.isinf(nodata).all():
+    is_float, bits = cube.dtype.kind == "f", f"u{cube.itemsize}"
+    if not is_float and np.isinf(nodata).all():
+        return True
+    # As unsigned integers, negative and non-finite floats all sort above the rest, so one pass rules them out.
+    is_plain = is_float and cube.view(bits).max() < np.array(np.inf, cube.dtype).view(bits)
+    if is_plain and ((nodata[:, 1] < 0) | np.isposinf(nodata[:, 0])).all():
         return True
     low = float(cube.min())
-    if cube.dtype.kind != "f" and (nodata[:, 1] < low).all():
+    if not is_float and (nodata[:, 1] < low).all():
         return True
+    if np.isnan(low) or (nodata[:, 0] == low).any():
+        return False
     high = float(cube.max())
     return bool(np.isfinite([low, high]).all() and ((nodata[:, 1] < low) | (nodata[:, 0] > high)).all())
+
+
+def nth_valid(block: Block, ranks: Array) -> Array:
+    """The raster indexes of the valid pixels with these ranks."""
+    labels = block.get(LABELS)
+    return ranks if np.count_nonzero(labels) == block.size else np.flatnonzero(labels > 0)[ranks]

@@ -55,8 +55,17 @@ class Handles:
                         self._idle.pop(0)[1].close()
 
     def read(self, window: Window, out: Array) -> None:
-        with self.lend(window.raster) as dataset:
-            dataset.read(list(window.bands), out=out, window=(window.rows, window.cols))
+        raster, bands = window.raster, [band - 1 for band in window.bands]
+        if raster.layout:
+            with open(raster.location, "rb") as file:
+                cube = raster.layout.read(file.fileno(), *window.rows)[:, :, slice(*window.cols)]
+            out[:] = cube if len(bands) == len(cube) else cube[bands]
+        elif raster.unpacker:
+            with gdal_session(f"cannot read {raster.name}"):
+                raster.unpacker.read(raster.location, bands, window.rows, window.cols, out)
+        else:
+            with self.lend(raster) as dataset:
+                dataset.read(list(window.bands), out=out, window=(window.rows, window.cols))
 
     def close(self) -> None:
         with self._lock:
@@ -79,7 +88,9 @@ def plan_windows(raster: Raster, bands: Sequence[int], slot: int, rows: range, i
     height, width = (512, 512) if raster.driver == "VRT" else raster.chunk
     band_step, col_step, is_mixed = len(bands), raster.cols, raster.interleave == "pixel"
     chunk_row = min(height, len(rows)) * raster.cols * itemsize
-    if chunk_row * len(bands) <= WINDOW_BYTES:
+    if raster.layout:
+        height = max(1, WINDOW_BYTES * raster.rows // raster.layout.nbytes)
+    elif chunk_row * len(bands) <= WINDOW_BYTES:
         height *= WINDOW_BYTES // (chunk_row * len(bands))
     elif is_mixed or raster.driver == "VRT" or chunk_row > WINDOW_BYTES:
         if not is_mixed:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import logging
 import os
 import re
@@ -16,6 +17,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from kmr.errors import InputError, KmrError
+from kmr.kernels.records import Array
 
 _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # A truncated JPEG would read as grey.
@@ -70,10 +72,26 @@ def is_virtual(name: str) -> bool:
     return name.startswith("/vsi") or ("://" in name and not os.path.lexists(name))
 
 
+@functools.cache
+def _library() -> Any:
+    """GDAL's public C functions, from the copy that rasterio has loaded."""
+    library = ctypes.CDLL(rasterio._base.__file__)
+    library.VSIFOpenL.restype = library.CPLZLibInflate.restype = ctypes.c_void_p
+    library.VSIFTellL.restype = ctypes.c_uint64
+    return library
+
+
+def inflate(packed: Array, out: Array) -> int:
+    """The bytes written to `out`, or 0 if `packed` is damaged. GDAL's libdeflate is twice as fast as Python's zlib."""
+    written = ctypes.c_size_t()
+    sizes = ctypes.c_size_t(packed.nbytes), ctypes.c_size_t(out.nbytes)
+    succeeded = _library().CPLZLibInflate(packed.ctypes, sizes[0], out.ctypes, sizes[1], ctypes.byref(written))
+    return written.value if succeeded else 0
+
+
 def virtual_file(name: str, head: int = 0) -> tuple[int, bytes] | None:
     """The size and first bytes of a file that only GDAL can open. rasterio has no call for this."""
-    library = ctypes.CDLL(rasterio._base.__file__)
-    library.VSIFOpenL.restype, library.VSIFTellL.restype = ctypes.c_void_p, ctypes.c_uint64
+    library = _library()
     handle = ctypes.c_void_p(library.VSIFOpenL(os.fsencode(name), b"rb"))
     if not handle:
         return None

@@ -1,9 +1,9 @@
 """Where a raster lies: read from the input, written to every output, and compared between grids."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from rasterio import Affine
 from rasterio.crs import CRS
 
@@ -66,8 +66,9 @@ class Georeference:
         if self.transform is None or other.transform is None or self.transform.is_degenerate:
             return None
         rows, cols = shape[-2:]
-        to_own = ~self.transform * other.transform
-        shift = max(math.dist(corner, to_own * corner) for corner in [(0, 0), (cols, 0), (0, rows), (cols, rows)])
+        corners = np.array([[0, cols, 0, cols], [0, 0, rows, rows], [1, 1, 1, 1]])
+        ours, theirs = (np.reshape(tuple(each), (3, 3)) for each in (self.transform, other.transform))
+        shift = np.hypot(*np.linalg.solve(ours, theirs @ corners)[:2] - corners[:2]).max()
         return f"corners up to {shift:.3g} pixels apart" if shift > tolerance else None
 
     def lost_in(self, copy: "Georeference", shape: tuple[int, ...]) -> str | None:

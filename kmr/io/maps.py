@@ -17,7 +17,7 @@ from kmr.io import envi
 from kmr.io.gdal import complaints, gdal_session, open_dataset
 from kmr.io.georeference import Georeference
 from kmr.io.palette import class_colours, class_names
-from kmr.io.raw import TiffChunks
+from kmr.io.tiff import TiffChunks
 from kmr.kernels.records import Array
 
 TILE = 256

@@ -15,7 +15,8 @@ from kmr.errors import InputError
 from kmr.io import envi
 from kmr.io.gdal import gdal_session, is_virtual, open_dataset, without_secrets
 from kmr.io.georeference import Georeference
-from kmr.io.raw import Layout, TiffChunks, require_size
+from kmr.io.raw import Layout, require_size
+from kmr.io.tiff import TiffChunks, Unpacker
 from kmr.options import MAX_BANDS
 
 MAX_SIDE = 1_000_000
@@ -52,7 +53,6 @@ class Raster:
     """The rows and columns that GDAL decodes at once."""
     interleave: str
     """`band`, `line` or `pixel`."""
-    is_compressed: bool
     is_sequential: bool
     """Whether reading a row means decoding all before it."""
     masks: str | None
@@ -60,6 +60,7 @@ class Raster:
     has_palette: bool
     layout: Layout | None = None
     """Set if the pixels can be used straight from the file."""
+    unpacker: Unpacker | None = None
     notes: tuple[str, ...] = ()
     dataset: Any = field(default=None, repr=False)
     """The caller's open dataset, where it cannot be opened again by name."""
@@ -137,7 +138,7 @@ def _describe(dataset: Any, name: str, header: envi.Header | None, borrowed: boo
         raise InputError(
             f"{shown} holds complex numbers: segment their amplitude, DERIVED_SUBDATASET:AMPLITUDE:{shown}"
         )
-    files, notes, layout = list(dataset.files), [], None
+    files, notes, layout, unpacker = list(dataset.files), [], None, None
     files += [name + suffix for suffix in SIDECARS]
     if header:
         files = [name, header.path, *(file for file in files if not file.startswith("/vsimem/"))]
@@ -147,7 +148,7 @@ def _describe(dataset: Any, name: str, header: envi.Header | None, borrowed: boo
             layout = header.layout()
     elif dataset.driver == "GTiff" and os.path.isfile(name) and not borrowed:
         chunks = TiffChunks.of(name, dataset)
-        layout = chunks.layout(dataset) if chunks else None
+        layout, unpacker = (chunks.layout(dataset), chunks.unpacker(dataset)) if chunks else (None, None)
     elif not borrowed:
         _check_parts(dataset, name)
 
@@ -167,11 +168,11 @@ def _describe(dataset: Any, name: str, header: envi.Header | None, borrowed: boo
         files=tuple(dict.fromkeys(os.path.abspath(file) for file in files if os.path.isfile(file))),
         chunk=dataset.block_shapes[0],
         interleave=structure.get("INTERLEAVE", "band").lower() if dataset.count > 1 else "band",
-        is_compressed="COMPRESSION" in structure,
         is_sequential=borrowed or is_archived or dataset.driver in ("PNG", "JPEG", "GIF", "WEBP"),
         masks=None if not any(masked) else "shared" if all(MaskFlags.per_dataset in band for band in flags) else "own",
         has_palette=ColorInterp.palette in dataset.colorinterp,
         layout=layout,
+        unpacker=unpacker,
         notes=tuple(notes),
         dataset=dataset if borrowed else None,
     )

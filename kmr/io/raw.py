@@ -2,9 +2,7 @@
 
 import mmap
 import os
-import struct
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +10,6 @@ from kmr.errors import InputError
 from kmr.kernels.records import Array
 
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
-_STRIP_OFFSETS, _STRIP_BYTES, _TILE_OFFSETS, _TILE_BYTES, _BITS = 273, 279, 324, 325, 258
-_TIFF_INTEGERS = {3: "u2", 4: "u4", 16: "u8"}
 
 
 @dataclass(frozen=True)
@@ -70,52 +66,3 @@ def read_into(descriptor: int, target: Array, offset: int) -> None:
 def require_size(name: str, actual: int, needed: int) -> None:
     if actual < needed:
         raise InputError(f"{name} is truncated: it holds {actual:,} bytes of the {needed:,} that its header describes")
-
-
-@dataclass(frozen=True)
-class TiffChunks:
-    """A TIFF's strips or tiles. GDAL tells of them only one slow call at a time."""
-
-    offsets: Array
-    sizes: Array
-    bits: int
-    byte_order: str
-    is_tiled: bool
-
-    @classmethod
-    def of(cls, path: str, dataset: Any) -> "TiffChunks | None":
-        directory = int(dataset.get_tag_item("IFD_OFFSET", "TIFF", 1))
-        with open(path, "rb") as file:
-            order = "<" if file.read(2) == b"II" else ">"
-            is_big = struct.unpack(f"{order}H", file.read(2))[0] == 43
-            word, counter = ("u8", "u8") if is_big else ("u4", "u2")
-            entry = np.dtype([("tag", "u2"), ("type", "u2"), ("count", word), ("value", word)]).newbyteorder(order)
-            file.seek(directory)
-            entries = np.fromfile(file, entry, int(np.fromfile(file, order + counter, 1)[0]))
-            tags, size = {}, os.fstat(file.fileno()).st_size
-            for index, (tag, kind, count, value) in enumerate(entries.tolist()):
-                if tag in (_STRIP_OFFSETS, _STRIP_BYTES, _TILE_OFFSETS, _TILE_BYTES, _BITS) and kind in _TIFF_INTEGERS:
-                    dtype, inline = np.dtype(order + _TIFF_INTEGERS[kind]), np.dtype(word).itemsize
-                    if count * dtype.itemsize <= inline:
-                        value = directory + np.dtype(counter).itemsize + (index + 1) * entry.itemsize - inline
-                    require_size(path, size, value + count * dtype.itemsize)
-                    file.seek(value)
-                    tags[tag] = np.fromfile(file, dtype, count).astype(np.int64)
-        is_tiled = _TILE_OFFSETS in tags
-        offsets, sizes = map(tags.get, (_TILE_OFFSETS, _TILE_BYTES) if is_tiled else (_STRIP_OFFSETS, _STRIP_BYTES))
-        if offsets is None or sizes is None or len(offsets) != len(sizes) or not len(sizes) or _BITS not in tags:
-            return None
-        require_size(path, size, int((offsets + sizes).max()))
-        return cls(offsets, sizes, int(tags[_BITS][0]), order, is_tiled)
-
-    def layout(self, dataset: Any) -> Layout | None:
-        """The cube's layout, if the strips are plain and follow one another."""
-        structure, dtype = dataset.tags(ns="IMAGE_STRUCTURE"), np.dtype(dataset.dtypes[0])
-        if self.is_tiled or structure.keys() - {"INTERLEAVE"} or self.bits != 8 * dtype.itemsize:
-            return None
-        interleave = "bip" if structure.get("INTERLEAVE") == "PIXEL" else "bsq"
-        layout = Layout(
-            int(self.offsets[0]), dtype.newbyteorder(self.byte_order), (dataset.count, *dataset.shape), interleave
-        )
-        is_gapless = (np.diff(self.offsets) == self.sizes[:-1]).all() and self.sizes.sum() == layout.nbytes
-        return layout if is_gapless else None

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kmr.core.blocks import Monitor, Threads, block_height
+from kmr.core.sketch import FEWEST_BANDS, sketch_allowance
 from kmr.errors import InputError
 from kmr.io.decoding import Handles, Window, plan_windows
 from kmr.io.raw import Layout
@@ -50,7 +51,8 @@ class SceneSource:
                 self._file = Layout(offset, layout.dtype, layout.shape, layout.interleave)
                 self._decode(threads, monitor)
                 self.storage = "scratch"
-            spare = max(0, workspace.room - shelf)
+            sketches = sketch_allowance(len(rows) * scene.cols) * (len(self._stored) >= FEWEST_BANDS)
+            spare = max(0, workspace.room - shelf - sketches)
             self._pinned_until = spare * len(rows) // size if workspace.claim(spare) else 0
         elif not self._file:
             self._resident = layout.arrange(np.empty(size // layout.dtype.itemsize, layout.dtype))
@@ -116,7 +118,7 @@ class SceneSource:
     def _decoded_layout(self) -> Layout:
         scene = self._scene
         dtype = np.result_type(*{scene.bands[band].dtype for band in self._stored})
-        interleave = "bip" if [raster.interleave for raster in scene.rasters] == ["pixel"] else "bil"
+        interleave = "bip" if _arrives_interleaved(scene) else "bil"
         return Layout(0, dtype, (len(self._stored), len(self._rows), scene.cols), interleave)
 
     def _windows(self) -> Iterator[Window]:
@@ -154,11 +156,19 @@ class SceneSource:
             target[bands, :, cols] = values[:, start - top : stop - top]
 
 
+def _arrives_interleaved(scene: Scene) -> bool:
+    """What GDAL decodes comes through its cache of single bands, whatever the file's interleave."""
+    return len(scene.rasters) == 1 and scene.rasters[0].interleave == "pixel" and bool(scene.rasters[0].unpacker)
+
+
 def stored_bands(scene: Scene, bands: tuple[int, ...]) -> range | tuple[int, ...]:
     """The bands to decode. Picking some out of interleaved pixels costs more than it saves, unless they are few."""
     needed = sorted({*bands, *scene.alpha_bands})
-    is_mixed = [raster.interleave for raster in scene.rasters] == ["pixel"]
-    return range(len(scene.bands)) if len(needed) * (2 if is_mixed else 1) >= len(scene.bands) else tuple(needed)
+    return (
+        range(len(scene.bands))
+        if len(needed) * (2 if _arrives_interleaved(scene) else 1) >= len(scene.bands)
+        else tuple(needed)
+    )
 
 
 def read_rows(scene: Scene, handles: Handles, start: int, stop: int) -> Array:
@@ -166,11 +176,9 @@ def read_rows(scene: Scene, handles: Handles, start: int, stop: int) -> Array:
     if scene.array is not None:
         return np.ma.filled(scene.array[:, start:stop], 0)
     raster = scene.rasters[0]
-    if raster.layout:
-        with open(raster.location, "rb") as file:
-            return raster.layout.read(file.fileno(), start, stop)
-    with handles.lend(raster) as dataset:
-        return dataset.read(window=((start, stop), (0, scene.cols)))
+    cube = np.empty((len(scene.bands), stop - start, scene.cols), np.result_type(*{band.dtype for band in scene.bands}))
+    handles.read(Window(raster, range(1, len(cube) + 1), 0, (start, stop), (0, scene.cols)), cube)
+    return cube
 
 
 def nonzero_pixels(scene: Scene, cube: Array) -> Array:

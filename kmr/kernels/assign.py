@@ -3,7 +3,8 @@
 import math
 
 from kmr.kernels.compiler import inline
-from kmr.kernels.records import GROUP, LANES, Array, Lanes, Pixels, Scratch, Screen, Sums
+from kmr.kernels.records import LANES, Array, Lanes, Pixels, Scratch, Screen, Sketch, Sums
+from kmr.kernels.screening import decide, products, write_sketch
 from kmr.kernels.simd import (
     bits,
     floats16,
@@ -16,84 +17,35 @@ from kmr.kernels.simd import (
     prefetch,
     square_root,
     store,
-    take,
-    where,
 )
-from kmr.kernels.sums import add_pixel, squared_distance
-from kmr.kernels.tiles import lanes_below, load_tile, position
+from kmr.kernels.sums import add_spectrum, squared_distance
+from kmr.kernels.tiles import lanes_below, load_spectra, load_tile, position
 
 
 @inline
-def _products(
-    source: Array, at: int, pitch: int, middle: Array, weights: Array, out: Array, pixels: Pixels, upcoming: int
-) -> Lanes:
-    """Apply `weights` to LANES columns of `source`, less `middle`, and return the columns' squared lengths.
+def _score(pixels: Pixels, i: int, upcoming: int, screen: Screen, scratch: Scratch) -> tuple[Lanes, Lanes]:
+    """Score LANES pixels of the tile, and return their squared lengths and what the axes miss of them.
 
     Memory would idle during this arithmetic, so it also prefetches the next tile from `upcoming` on.
     """
-    inputs = len(middle)
-    length = floats16(0.0)
-    w = o = 0
-    while w < len(weights):
-        a, b, c = floats16(weights[w]), floats16(weights[w + 1]), floats16(weights[w + 2])
-        d, e = floats16(weights[w + 3]), floats16(weights[w + 4])
-        length = floats16(0.0)
-        for band in range(inputs):
-            w += GROUP
-            prefetch(pixels.values, upcoming + pixels.ahead[band])
-            x = floats16(load16(source, at + band * pitch) - middle[band])
-            length = multiply_add(x, x, length)
-            a = multiply_add(x, weights[w], a)
-            b = multiply_add(x, weights[w + 1], b)
-            c = multiply_add(x, weights[w + 2], c)
-            d = multiply_add(x, weights[w + 3], d)
-            e = multiply_add(x, weights[w + 4], e)
-        store(out, o, a)
-        store(out, o + LANES, b)
-        store(out, o + 2 * LANES, c)
-        store(out, o + 3 * LANES, d)
-        store(out, o + 4 * LANES, e)
-        w += GROUP
-        o += GROUP * LANES
-    return length
-
-
-@inline
-def _screen(pixels: Pixels, i: int, upcoming: int, screen: Screen, scratch: Scratch) -> int:
-    """Put the likely labels of LANES pixels in `scratch.nearest`, and return the mask of those that are certain."""
-    scores, coordinates = scratch.scores, scratch.coordinates
-    first = coordinates if screen.axes else scores
-    length = _products(pixels.tile, i, pixels.pitch, screen.middle, screen.weights, first, pixels, upcoming)
-    miss = floats16(0.0)
+    length = other = miss = floats16(0.0)
+    for band in range(len(screen.middle)):
+        prefetch(pixels.values, upcoming + pixels.ahead[band])
+        x = floats16(load16(pixels.tile, band * pixels.pitch + i) - screen.middle[band])
+        store(scratch.centred, band * LANES, x)
+        length, other = other, multiply_add(x, x, length)  # Two sums, so that neither waits for itself.
+    length = length + other
+    products(
+        scratch.centred, len(screen.middle), screen.weights, scratch.coordinates if screen.axes else scratch.scores
+    )
     if screen.axes:
         for axis in range(screen.axes):
-            x = load16(coordinates, axis * LANES)
+            x = load16(scratch.coordinates, axis * LANES)
             miss = multiply_add(x, x, miss)
         miss = square_root(multiply_add(length, screen.constants[2], magnitude(length - miss)))
-        store(coordinates, screen.axes * LANES, miss)
-        _products(coordinates, 0, LANES, screen.zeros, screen.axis_weights, scores, pixels, upcoming)
-
-    best, second, nearest = load16(scores, 0), floats16(math.inf), ints16(1)
-    for index in range(1, screen.count):
-        score = load16(scores, index * LANES)
-        nearest = where(score < best, index + 1, nearest)
-        loser = where(best > score, best, score)
-        second = where(loser < second, loser, second)
-        best = where(score < best, score, best)
-
-    # NaN and overflow fail every comparison below, and so count as uncertain.
-    rounding = length * screen.constants[0]
-    limit = best + rounding + screen.constants[1]
-    certain = bits(second > limit)
-    if certain != (1 << LANES) - 1 or screen.axes or len(screen.radii):
-        limit = best + rounding + multiply_add(miss, take(screen.misses, nearest), take(screen.errors, nearest))
-        certain = bits(second > limit)
-        if len(screen.radii):
-            radius = take(screen.squared_radii, nearest)
-            certain &= bits(limit + length < radius)
-    store(scratch.limits, 0, limit)
-    store(scratch.nearest, 0, nearest)
-    return certain
+        store(scratch.coordinates, screen.axes * LANES, miss)
+        products(scratch.coordinates, screen.axes + 1, screen.axis_weights, scratch.scores)
+    return length, miss
 
 
 @inline
@@ -112,11 +64,13 @@ def _recheck(pixels: Pixels, i: int, lane: int, screen: Screen, scratch: Scratch
 
 
 @inline
-def assign(pixels: Pixels, screen: Screen, scratch: Scratch, labels: Array, totals: Sums, fresh: int) -> int:
+def assign(
+    pixels: Pixels, screen: Screen, scratch: Scratch, labels: Array, totals: Sums, fresh: int, sketch: Sketch
+) -> int:
     """Update `labels` (0 is nodata, then the centres, then reject) and return how many changed.
 
     Only pixels that change touch `totals`, and rejects stay rejects. With `fresh`, the old labels say no more than
-    which pixels are valid, and every pixel is summed.
+    which pixels are valid, and every pixel is summed. A `sketch` that is not empty gets filled.
     """
     reject = screen.count + 1
     changed = first = 0
@@ -131,11 +85,18 @@ def assign(pixels: Pixels, screen: Screen, scratch: Scratch, labels: Array, tota
                 pending &= bits(old < reject)
             if not pending:
                 continue
-            certain = _screen(pixels, i, upcoming + i * pixels.col_stride, screen, scratch)
+            length, miss = _score(pixels, i, upcoming + i * pixels.col_stride, screen, scratch)
+            certain = decide(length, miss, screen, scratch)
+            if len(sketch.lengths):
+                write_sketch(sketch, at, length, screen, scratch)
             if not fresh:
                 pending &= ~(certain & bits(load16(scratch.nearest, 0) == old))
+            loaded = -1
             while pending:
                 lane = lowest_bit(pending)
+                if lane & 8 != loaded:
+                    loaded = lane & 8
+                    load_spectra(pixels, i + loaded)
                 pending &= pending - 1
                 label = scratch.nearest[lane]
                 if not certain >> lane & 1:
@@ -145,8 +106,8 @@ def assign(pixels: Pixels, screen: Screen, scratch: Scratch, labels: Array, tota
                     changed += 1
                     labels[at + lane] = label
                     if previous:
-                        add_pixel(pixels, i + lane, totals, previous - 1, -1, False)
+                        add_spectrum(pixels, i + lane, totals, previous - 1, -1, False)
                     if label != reject:
-                        add_pixel(pixels, i + lane, totals, label - 1, 1, fresh != 0)
+                        add_spectrum(pixels, i + lane, totals, label - 1, 1, fresh != 0)
         first += count
     return changed

@@ -113,10 +113,11 @@ def compile_kernel(module_name: str, name: str, signature: tuple) -> bytes:
         if not function.is_declaration and function.name != ENTRY_SYMBOL:
             function.linkage = "internal"
     machine = target_machine()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.add_strip_dead_prototype_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    # Optimised here, once, so that Numba need not optimise each function on the way: see `grants.OWN_PROCESS`.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_unrolling, tuning.loop_vectorization, tuning.slp_vectorization = False, True, False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
     needed = {f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")} - _C_LIBRARY
     if needed:
         raise RuntimeError(f"kernel {name} would need Numba at run time: {sorted(needed)}")

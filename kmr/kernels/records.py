@@ -12,6 +12,7 @@ LANES = 16
 """Pixels that are handled at once."""
 GROUP = 5
 """Dot products that are formed at once: with LANES, what fits in sixteen AVX registers."""
+SKETCH_STEPS = 32_000
 
 
 class Pixels(NamedTuple):
@@ -28,10 +29,13 @@ class Pixels(NamedTuple):
     row_stride: int
     col_stride: int
     tile: Array
-    """A row per band, in a float type that holds the values exactly. Rows that pad to a multiple of 4 are zero."""
+    """A row per band, in a float type that holds the values exactly. Rows that pad to a multiple of 8 are zero."""
     width: int
     """Pixels in a tile."""
     pitch: int
+    spectra: Array
+    """Eight of the tile's pixels, each with its bands together."""
+    spectrum_starts: Array
 
 
 class Sums(NamedTuple):
@@ -61,7 +65,6 @@ class Screen(NamedTuple):
     axes: int
     axis_weights: Array
     """From axes and the length of what they miss, to scores."""
-    zeros: Array
     errors: Array
     """Per centre, how far its true score can lie above the computed one."""
     misses: Array
@@ -70,9 +73,17 @@ class Screen(NamedTuple):
     """The error per unit of squared pixel length, the greatest of `errors`, and the error of a pixel's miss."""
 
 
+class Sketch(NamedTuple):
+    """Per pixel, its squared length; and per axis, then for the miss, a row of SKETCH_STEPS-ths of its length."""
+
+    lengths: Array
+    shares: Array
+
+
 class Scratch(NamedTuple):
-    scores: Array
+    centred: Array
     coordinates: Array
+    scores: Array
     limits: Array
     nearest: Array
 

@@ -48,6 +48,8 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: LanesT
     old, new, layout = source.dtype, target.dtype, context.get_value_type(target)
     if isinstance(old, types.Integer) and isinstance(new, types.Float):
         return (builder.sitofp if old.signed else builder.uitofp)(value, layout)
+    if isinstance(old, types.Float) and isinstance(new, types.Integer):
+        return builder.fptosi(value, layout)
     if old.bitwidth == new.bitwidth:
         return value
     if isinstance(old, types.Float):
@@ -174,12 +176,6 @@ floats16, ints16 = _converter(types.float32, 16), _converter(types.int32, 16)
 floats4, doubles4, doubles16 = _converter(types.float32, 4), _converter(types.float64, 4), _converter(types.float64, 16)
 
 
-@_operation(lambda span, at, stride: LanesType(span.dtype, 4))
-def strided4(context: Any, builder: Any, signature: Any, span: Any, at: Any, stride: Any) -> Any:
-    indexes = [builder.add(at, builder.mul(stride, _I64(lane))) for lane in range(4)]
-    return _pack(builder, [builder.load(address_of(builder, span, index)) for index in indexes])
-
-
 @_operation(lambda span, indexes: LanesType(span.dtype, indexes.count))
 def take(context: Any, builder: Any, signature: Any, span: Any, indexes: Any) -> Any:
     each = [builder.zext(builder.extract_element(indexes, _I32(lane)), _I64) for lane in range(indexes.type.count)]
@@ -250,11 +246,12 @@ def put_bytes(context: Any, builder: Any, signature: Any, span: Any, at: Any, va
 
 @_operation(lambda source, at, stride, target, rows, first, column: types.none)
 def transpose8(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
-    """`target[rows[first + j] + column + i] = source[at + i * stride + j]` for i and j below 8."""
+    """`target[rows[first + j] + column + i] = source[at + i * stride + j]` for i and j below 8. Nothing is clipped."""
     source, at, stride, target, rows, first, column = values
     stored, wide = LanesType(signature.args[0].dtype, 8), LanesType(signature.args[3].dtype, 8)
     starts = [builder.add(at, builder.mul(stride, _I64(i))) for i in range(8)]
-    lines = [_convert(context, builder, _load_clipped(context, builder, source, s, 8), stored, wide) for s in starts]
+    loaded = [builder.load(_vector_address(builder, source, start, 8), align=1) for start in starts]
+    lines = [_convert(context, builder, line, stored, wide) for line in loaded]
     # Three rounds of shuffles that each map to one AVX instruction.
     rounds = [
         (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),

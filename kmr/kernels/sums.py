@@ -2,21 +2,23 @@
 
 from kmr.kernels.compiler import inline
 from kmr.kernels.records import Array, Pixels, Sums
-from kmr.kernels.simd import doubles4, load4, store, strided4, sum4
-from kmr.kernels.tiles import load_tile
+from kmr.kernels.simd import doubles4, load4, store, sum4
+from kmr.kernels.tiles import load_spectra, load_tile
 
 
 @inline
-def add_pixel(pixels: Pixels, i: int, totals: Sums, label: int, sign: int, anchoring: bool) -> None:
-    """Add tile pixel `i` to a label, or take it away. When `anchoring`, a label's first pixel becomes its origin."""
-    at = label * totals.pitch
+def add_spectrum(pixels: Pixels, i: int, totals: Sums, label: int, sign: int, anchoring: bool) -> None:
+    """Add tile pixel `i`, whose spectrum is loaded, to a label, or take it away.
+
+    When `anchoring`, a label's first pixel becomes its origin.
+    """
+    source, at = pixels.spectrum_starts[i & 7], label * totals.pitch
     if anchoring and totals.counts[label] == 0:
         for band in range(0, totals.pitch, 4):
-            store(totals.origins, at + band, strided4(pixels.tile, band * pixels.pitch + i, pixels.pitch))
+            store(totals.origins, at + band, load4(pixels.spectra, source + band))
     totals.counts[label] += sign
     for band in range(0, totals.pitch, 4):
-        value = doubles4(strided4(pixels.tile, band * pixels.pitch + i, pixels.pitch))
-        offset = value - load4(totals.origins, at + band)
+        offset = doubles4(load4(pixels.spectra, source + band)) - load4(totals.origins, at + band)
         signed = offset * sign
         store(totals.sums, at + band, load4(totals.sums, at + band) + signed)
         store(totals.squares, at + band, load4(totals.squares, at + band) + signed * offset)
@@ -24,14 +26,13 @@ def add_pixel(pixels: Pixels, i: int, totals: Sums, label: int, sign: int, ancho
 
 @inline
 def squared_distance(pixels: Pixels, i: int, centres: Array, index: int) -> float:
-    """From tile pixel `i` to a centre, in float64. Rows of `centres` are padded to a multiple of 4."""
-    pitch = (len(pixels.offsets) + 3) & -4
-    total = doubles4(0.0)
+    """From tile pixel `i`, whose spectrum is loaded, to a centre. Rows of `centres` are padded to a multiple of 4."""
+    source, pitch = pixels.spectrum_starts[i & 7], (len(pixels.offsets) + 3) & -4
+    total = other = doubles4(0.0)
     for band in range(0, pitch, 4):
-        value = doubles4(strided4(pixels.tile, band * pixels.pitch + i, pixels.pitch))
-        offset = value - load4(centres, index * pitch + band)
-        total = total + offset * offset
-    return sum4(total)
+        offset = doubles4(load4(pixels.spectra, source + band)) - load4(centres, index * pitch + band)
+        total, other = other, total + offset * offset
+    return sum4(total + other)
 
 
 @inline
@@ -41,8 +42,10 @@ def sum_by_label(pixels: Pixels, labels: Array, totals: Sums) -> int:
     while first < len(labels):
         count = load_tile(pixels, first)
         for i in range(count):
+            if i & 7 == 0:
+                load_spectra(pixels, i)
             if 0 < labels[first + i] <= len(totals.counts):
-                add_pixel(pixels, i, totals, labels[first + i] - 1, 1, True)
+                add_spectrum(pixels, i, totals, labels[first + i] - 1, 1, True)
         first += count
     return 0
 
@@ -54,6 +57,8 @@ def distances_to_own(pixels: Pixels, labels: Array, centres: Array, classes: int
     while first < len(labels):
         count = load_tile(pixels, first)
         for i in range(count):
+            if i & 7 == 0:
+                load_spectra(pixels, i)
             label = labels[first + i]
             out[first + i] = squared_distance(pixels, i, centres, label - 1) if 0 < label <= classes else 0.0
         first += count

@@ -1,8 +1,8 @@
 """Widen a few pixels at a time into a tile that stays in cache. The one place that knows about interleave."""
 
 from kmr.kernels.compiler import inline
-from kmr.kernels.records import LANES, Pixels
-from kmr.kernels.simd import load16_clipped, store, transpose8
+from kmr.kernels.records import LANES, Array, Pixels
+from kmr.kernels.simd import load16_clipped, prefetch, store, transpose8
 
 
 @inline
@@ -19,9 +19,15 @@ def load_tile(pixels: Pixels, first: int) -> int:
     count = left if left < pixels.width else pixels.width
     start = position(pixels, first)
     if len(pixels.slots):
-        for i in range(0, count, 8):
+        i = 0
+        while i < count and start + (i + 7) * stride + len(pixels.slots) <= len(values):
             for band in range(0, len(pixels.slots), 8):
                 transpose8(values, start + i * stride + band, stride, tile, pixels.slots, band, i)
+            i += 8
+        while i < count:  # Vectors would read past the end, which may be the end of a mapped file.
+            for band in range(len(pixels.offsets)):
+                tile[band * pixels.pitch + i] = values[start + i * stride + pixels.offsets[band]]
+            i += 1
     else:
         for band in range(len(pixels.offsets)):
             source, target = start + pixels.offsets[band], band * pixels.pitch
@@ -31,6 +37,38 @@ def load_tile(pixels: Pixels, first: int) -> int:
 
 
 @inline
+def load_spectra(pixels: Pixels, i: int) -> None:
+    """Lay out eight of the tile's pixels spectrum by spectrum, from `i`, a multiple of 8."""
+    for band in range(0, len(pixels.offsets), 8):
+        transpose8(pixels.tile, band * pixels.pitch + i, pixels.pitch, pixels.spectra, pixels.spectrum_starts, 0, band)
+
+
+@inline
 def lanes_below(count: int) -> int:
     """The bit mask of the first `count` lanes."""
     return (1 << LANES) - 1 if count >= LANES else (1 << count) - 1
+
+
+@inline
+def gather(pixels: Pixels, indexes: Array, out: Array) -> int:
+    """Copy some pixels out: whole where they are interleaved, and otherwise the used bands, as planes.
+
+    `indexes` is overwritten with the pixels' positions.
+    """
+    values, count = pixels.values, len(indexes)
+    for i in range(count):
+        indexes[i] = position(pixels, indexes[i])
+    if len(pixels.slots):
+        size = len(out) // count
+        for i in range(count):
+            start, later = indexes[i], indexes[i + 4 if i + 4 < count else i]
+            for band in range(0, size, LANES):
+                prefetch(values, later + band)
+            for band in range(size):
+                out[i * size + band] = values[start + band]
+    else:
+        for band in range(len(pixels.offsets)):
+            offset = pixels.offsets[band]
+            for i in range(count):
+                out[band * count + i] = values[offset + indexes[i]]
+    return 0

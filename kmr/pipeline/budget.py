@@ -73,7 +73,9 @@ def _shared_bytes(scene: Scene, request: Request) -> int:
 
 
 def _cache_bytes(scene: Scene) -> int:
-    return max([8 * MEGABYTE, *(2 * chunk_bytes(raster) for raster in scene.rasters if not raster.layout)])
+    return max(
+        [8 * MEGABYTE, *(2 * chunk_bytes(raster) for raster in scene.rasters if not (raster.layout or raster.unpacker))]
+    )
 
 
 def _thread_bytes(scene: Scene, request: Request) -> int:
@@ -84,6 +86,7 @@ def _thread_bytes(scene: Scene, request: Request) -> int:
     doubles = 8 * pixels * bands * (bool(has_features) + 4 * options.band_stats)
     by_region = 120 * pixels * (options.table or options.polygons or options.merges)
     working = block + _BYTES_PER_BLOCK_PIXEL * pixels + doubles + by_region + 4 * _tally_bytes(scene, request)
-    chunks = [chunk_bytes(raster) for raster in scene.rasters if not raster.layout]
+    is_plain = len(scene.rasters) == 1 and scene.rasters[0].layout
+    chunks = [0 if raster.layout else chunk_bytes(raster) for raster in scene.rasters if not is_plain]
     decoding = block + 2 * min(WINDOW_BYTES, rows * cols * bands * _itemsize(scene)) + 3 * max(chunks) if chunks else 0
     return _cache_bytes(scene) + max(working, decoding)

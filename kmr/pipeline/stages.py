@@ -12,6 +12,7 @@ from kmr.core.legend import apply_legend, finish
 from kmr.core.partition import label_dtype
 from kmr.core.regions import Regions, grow_regions
 from kmr.core.selection import candidate_bands
+from kmr.core.sketch import drop_sketch
 from kmr.core.tally import Tally, tally_labels
 from kmr.core.validity import LABELS
 from kmr.io.model import BandSet, Model
@@ -98,6 +99,7 @@ def _classify(job: Job) -> tuple[Model, Run | None, Tally]:
     partition, run = cluster(blocks, job.selection.valid, features, options, given)
     with stage("reject"):
         legend, tally = finish(partition, options.sigma)
+        blocks.apply(drop_sketch)
     return Model(legend, BandSet.of(job.scenes[0]), options.nodata), run, tally
 
 
