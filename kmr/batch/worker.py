@@ -19,6 +19,7 @@ from kmr.batch.discovery import Found
 from kmr.batch.task import Settings, run_task
 from kmr.errors import OutputError
 from kmr.grants import OWN_PROCESS
+from kmr.io.gdal import gdal_session
 from kmr.io.publish import publishing, staging_folder
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.batch.worker import serve; serve()"
@@ -101,7 +102,9 @@ def serve() -> None:
         threading.Thread(target=listen, daemon=True).start()
         settings = inbox.get()
         gc.freeze()
-        while True:
-            _send(replies, run_task(settings, inbox.get()))
+        gc.set_threshold(100_000)
+        with gdal_session("cannot start GDAL"):
+            while True:
+                _send(replies, run_task(settings, inbox.get()))
     except KeyboardInterrupt:
         os._exit(128 + signal.SIGTERM)

@@ -55,8 +55,10 @@ def informed_centres(blocks: Blocks, features: Features, classes: int, clip: flo
     energies = np.concatenate(list(blocks.map(_energies, features)))
     require_finite(energies)
     clipped = int(clip / 100 * (len(energies) - 1))
-    energies.sort()
-    blocks.apply(_quantise, energies[clipped], energies[-1 - clipped], classes)
+    energies.partition(clipped)
+    low = energies[clipped]
+    energies.partition(len(energies) - 1 - clipped)
+    blocks.apply(_quantise, low, energies[-1 - clipped], classes)
     tally = tally_labels(blocks, features, LABELS, classes)
     centres = tally.means()[tally.counts > 0]
     require_finite(centres)
@@ -69,14 +71,15 @@ def _energies(block: Block, features: Features) -> Array:
     if not valid.any():
         return np.zeros(0)
     cube, positions = features.cube(block)
-    if cube.dtype.itemsize <= 2 and len(positions) == len(cube) > 16:
+    is_small_integer = cube.dtype.itemsize <= 2
+    if is_small_integer and len(positions) == len(cube) > 16:
         total = cube.sum(axis=0, dtype=np.int32)
     else:
         # Band by band: NumPy would order a float sum by the interleave.
-        total = np.zeros(block.shape)
+        total = np.zeros(block.shape, np.int32 if is_small_integer else np.float64)
         for position in positions:
             total += cube[position]
-    energies = total.ravel()[valid] / len(positions)
+    energies = (total.ravel() if valid.all() else total.ravel()[valid]) / len(positions)
     block.put(_ENERGIES, energies)
     return energies
 
@@ -86,9 +89,16 @@ def _quantise(block: Block, low: float, high: float, classes: int) -> None:
     energies = block.get(_ENERGIES)
     if energies is None:
         return
-    levels = np.floor((energies - low) / (high - low) * classes) if high > low else (energies > high) * classes
-    labels = np.zeros(block.size, label_dtype(classes))
-    labels[block.get(LABELS) > 0] = np.clip(levels, 0, classes - 1) + 1
+    if high > low:
+        energies -= low
+        energies /= high - low
+    else:
+        energies = (energies > high).astype(np.float64)
+    energies *= classes
+    labels = levels = energies.clip(0, classes - 1, out=energies).astype(label_dtype(classes)) + 1
+    if len(levels) < block.size:
+        labels = np.zeros(block.size, levels.dtype)
+        labels[block.get(LABELS) > 0] = levels
     block.put(LABELS, labels)
     block.drop(_ENERGIES)
 

@@ -33,7 +33,8 @@ _opening = threading.Lock()
 def gdal_session(failure: str, error: type[KmrError] = InputError, **settings: Any) -> Iterator[None]:
     """Run GDAL calls with kmr's settings, and turn its errors into one line that starts with `failure`."""
     try:
-        with rasterio.Env.from_defaults(**_SETTINGS, **settings):
+        is_set = rasterio.env.hasenv() and (_SETTINGS | settings).items() <= rasterio.env.getenv().items()
+        with contextlib.nullcontext() if is_set else rasterio.Env.from_defaults(**_SETTINGS, **settings):
             yield
     except (RasterioError, CPLE_BaseError, UnicodeError) as caught:
         cause: BaseException = caught

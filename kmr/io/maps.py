@@ -129,8 +129,8 @@ class _StripWriter:
 
 def _verify_tiff(path: Path, options: Mapping[str, str]) -> None:
     """GDAL raises nothing when a write fails as the file closes."""
-    with contextlib.suppress(InputError, OSError), open_dataset(path, driver="GTiff") as dataset:
-        chunks = TiffChunks.of(str(path), dataset)
+    with contextlib.suppress(InputError, OSError):
+        chunks = TiffChunks.of(str(path))
         if chunks and ("SPARSE_OK" in options or (chunks.sizes.all() and chunks.offsets.all())):
             return
     raise OutputError(f"{path.name} could not be written in full: the disk or a quota may be full")

@@ -19,7 +19,7 @@ from kmr.errors import OutputError
 
 _LOCK, _JOURNAL = "lock", "journal"
 _SIDECARS = {
-    ".tif": ("{name}.aux.xml", "{name}.ovr", "{name}.msk", "{name}.vat.dbf", "{stem}.tfw", "{stem}.aux", "{stem}.RPB"),
+    ".tif": ("{name}.aux.xml", "{name}.ovr", "{name}.msk", "{name}.vat.dbf", "{stem}.aux"),
     ".img": ("{name}.aux.xml", "{name}.ovr", "{name}.msk", "{name}.hdr", "{name}.enp", "{stem}.sta"),
     ".png": ("{name}.aux.xml",),
     ".gpkg": ("{name}-wal", "{name}-shm", "{name}-journal"),

@@ -147,7 +147,7 @@ def _describe(dataset: Any, name: str, header: envi.Header | None, borrowed: boo
         if not (header.is_gzipped or is_virtual(name) or "major frame offsets" in header.fields):
             layout = header.layout()
     elif dataset.driver == "GTiff" and os.path.isfile(name) and not borrowed:
-        chunks = TiffChunks.of(name, dataset)
+        chunks = TiffChunks.of(name)
         layout, unpacker = (chunks.layout(dataset), chunks.unpacker(dataset)) if chunks else (None, None)
     elif not borrowed:
         _check_parts(dataset, name)

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from kmr.kernels.records import Array
 
 _STRIP_OFFSETS, _STRIP_BYTES, _TILE_OFFSETS, _TILE_BYTES, _BITS = 273, 279, 324, 325, 258
 _TIFF_INTEGERS = {3: "u2", 4: "u4", 16: "u8"}
+_TIFF_WIDTHS = {2: 1, 3: 2, 4: 4, 12: 8, 16: 8}
 _SMALLEST_UNPACKED = 1 << 16
 """Bytes. On smaller chunks, Python's time for each outweighs GDAL's copies."""
 
@@ -31,24 +31,29 @@ class TiffChunks:
     is_tiled: bool
 
     @classmethod
-    def of(cls, path: str, dataset: Any) -> "TiffChunks | None":
-        directory = int(dataset.get_tag_item("IFD_OFFSET", "TIFF", 1))
+    def of(cls, path: str) -> "TiffChunks | None":
+        """Of the file's first image. Refuses a file that is too short for it."""
         with open(path, "rb") as file:
             order = "<" if file.read(2) == b"II" else ">"
-            is_big = struct.unpack(f"{order}H", file.read(2))[0] == 43
+            is_big = b"+" in file.read(2)
             word, counter = ("u8", "u8") if is_big else ("u4", "u2")
             entry = np.dtype([("tag", "u2"), ("type", "u2"), ("count", word), ("value", word)]).newbyteorder(order)
-            file.seek(directory)
-            entries = np.fromfile(file, entry, int(np.fromfile(file, order + counter, 1)[0]))
             tags, size = {}, os.fstat(file.fileno()).st_size
+
+            def read(offset: int, dtype: np.dtype, count: int = 1) -> Array:
+                require_size(path, size, offset + count * dtype.itemsize)
+                return np.frombuffer(os.pread(file.fileno(), count * dtype.itemsize, offset), dtype)
+
+            directory, counter_type = int(read(8 if is_big else 4, np.dtype(order + word))[0]), np.dtype(order + counter)
+            entries = read(directory + counter_type.itemsize, entry, int(read(directory, counter_type)[0]))
             for index, (tag, kind, count, value) in enumerate(entries.tolist()):
+                if kind in _TIFF_WIDTHS and count * _TIFF_WIDTHS[kind] > np.dtype(word).itemsize:
+                    require_size(path, size, value + count * _TIFF_WIDTHS[kind])
                 if tag in (_STRIP_OFFSETS, _STRIP_BYTES, _TILE_OFFSETS, _TILE_BYTES, _BITS) and kind in _TIFF_INTEGERS:
                     dtype, inline = np.dtype(order + _TIFF_INTEGERS[kind]), np.dtype(word).itemsize
                     if count * dtype.itemsize <= inline:
-                        value = directory + np.dtype(counter).itemsize + (index + 1) * entry.itemsize - inline
-                    require_size(path, size, value + count * dtype.itemsize)
-                    file.seek(value)
-                    tags[tag] = np.fromfile(file, dtype, count).astype(np.int64)
+                        value = directory + counter_type.itemsize + (index + 1) * entry.itemsize - inline
+                    tags[tag] = read(value, dtype, count).astype(np.int64)
         is_tiled = _TILE_OFFSETS in tags
         offsets, sizes = map(tags.get, (_TILE_OFFSETS, _TILE_BYTES) if is_tiled else (_STRIP_OFFSETS, _STRIP_BYTES))
         if offsets is None or sizes is None or len(offsets) != len(sizes) or not len(sizes) or _BITS not in tags:
