@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,28 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
     for dtype in dtypes:
         # Above 254 classes, labels take a wider type.
         for k, standardize in itertools.product((5, 255), (False, True)):
-            settings = {"k": k, "standardize": standardize, "init": "kmeans++", "max_iter": 2, "nodata": 1}
+            settings: dict[str, Any] = {
+                "k": k,
+                "standardize": standardize,
+                "init": "kmeans++",
+                "max_iter": 2,
+                "nodata": 1,
+            }
             with tempfile.TemporaryDirectory() as scratch:
-                extras = {"table": True, "band_stats": True, "polygons": all(map(find_spec, ("pyogrio", "pyarrow")))}
+                extras: dict[str, Any] = {
+                    "table": True,
+                    "band_stats": True,
+                    "polygons": all(map(find_spec, ("pyogrio", "pyarrow"))),
+                }
                 segment(values.astype(dtype), scratch, merge=3, **settings, **extras)
-            segment(values.astype(dtype), **settings | {"init": "informed"})
+            settings["init"] = "informed"
+            segment(values.astype(dtype), **settings)
+        # Only a larger scene of many bands is sketched.
+        for k in (5, 255):
+            segment(_sketched_scene().astype(dtype), k=k, init="random", max_iter=2, min_size=2)
         yield dtype
+
+
+def _sketched_scene() -> np.ndarray:
+    random = np.random.default_rng(0)
+    return (random.random((300, 4)) @ random.random((4, 240 * 240)) * 30 + 2).reshape(300, 240, 240)

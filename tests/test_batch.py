@@ -114,7 +114,10 @@ def test_a_broken_scene_stops_no_other(inbox, out):
 
 CRASH_ON_OPEN = """
 import ctypes, sys
-sys.addaudithook(lambda event, details: event == "open" and str(details[0]).endswith("crash.tif") and ctypes.string_at(0))
+def hook(event, details):
+    if event == "open" and str(details[0]).endswith("crash.tif"):
+        ctypes.string_at(0)
+sys.addaudithook(hook)
 """
 
 
@@ -176,3 +179,16 @@ def test_kill_and_resume(inbox, out, number):
     process.communicate()
     assert set(batch(inbox, "-o", out).values()) == {"done", "skipped"}
     assert_complete(inbox, out)
+
+
+def test_stacks_are_grouped_by_name_and_redone_when_a_band_arrives(tmp_path, cube, out):
+    def deliver(name, band):
+        return write_raster(tmp_path / "in" / name, cube[band])
+
+    files = [deliver(f"LC08_{day}_SR_B{band}.tif", band) for day in (1, 2) for band in (2, 3)]
+    deliver("LC08_1_QA_PIXEL.tif", 0), deliver("s2/T33_B8A_20m.tif", 4), deliver("s2/T33_B11_20m.tif", 5)
+    assert len(batch(tmp_path / "in", "-r", "--stack", "-o", out)) == 3
+    assert (out / "s2/T33_20m_classes.tif").exists()
+    first = deliver("LC08_1_SR_B1.tif", 1)
+    assert list(batch(tmp_path / "in", "-r", "--stack", "-o", out).values()) == ["done", "skipped", "skipped"]
+    np.testing.assert_array_equal(read_map(out / "LC08_1_SR_classes.tif"), kmr.segment([first, *files[:2]]).classes)

@@ -118,3 +118,12 @@ def test_format_1_files_still_open(tmp_path):
     assert stored_summary(stored, "farm") == summary
     model.save(tmp_path / "again.json")
     assert_same_maps(kmr.apply(tmp_path / "again.json", SAMPLES / "farm.tif"), result)
+
+
+def test_a_model_needs_its_bands_to_be_good_and_takes_arrays_on_trust(tmp_path, cube):
+    model = kmr.fit(write_envi(tmp_path / "a.img", cube, extra="reflectance scale factor = 100"))
+    assert_same_maps(kmr.apply(model, cube), kmr.segment(cube))
+    marked = write_envi(tmp_path / "b.img", cube, extra="reflectance scale factor = 100\nbbl = {1,0,1,1,1,1}")
+    with pytest.raises(kmr.InputError, match="band 2 has a mark in the bad-band list"):
+        kmr.apply(model, marked)
+    assert_same_maps(kmr.apply(kmr.fit(marked, bands="1-6"), marked), kmr.segment(cube))

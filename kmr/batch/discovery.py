@@ -5,7 +5,7 @@ import glob
 import hashlib
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,18 +24,27 @@ _OTHER_SUFFIXES = re.compile(
     r"|shp|shx|dbf|cpg|md5|sha256|sh|py|part|partial|filepart|tmp|crdownload)$",
     re.IGNORECASE,
 )
+_BAND_NUMBERS = (
+    re.compile(r"(.*)(?:^|[_.\- ])b(?:and)?_?\d{1,3}a?($|[_.\- ].*)", re.IGNORECASE),
+    re.compile(r"(.*)[_.\- ]\d{1,3}()"),
+)
 _OUTPUT_NAME = re.compile(r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|preview\.png)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Found:
-    path: str
+    files: tuple[str, ...]
+    """One, or the bands of a stack."""
     folder: str
     """Where its outputs go, within the output folder."""
     stem: str
     has_namesake: bool
     key: str
     """What decides its shard. It depends on no other scene, and not on where a folder is mounted."""
+
+    @property
+    def path(self) -> str:
+        return self.files[0]
 
     def shard(self, count: int) -> int:
         return int.from_bytes(hashlib.sha256(os.fsencode(self.key)).digest()) % count + 1
@@ -58,7 +67,7 @@ def read_list(path: str) -> list[str]:
 
 
 def find_scenes(
-    inputs: Iterable[str], recursive: bool, exclude: Iterable[str] = (), out: str | None = None
+    inputs: Iterable[str], recursive: bool, exclude: Iterable[str] = (), out: str | None = None, stack: bool = False
 ) -> list[Found]:
     """`exclude` holds files that are no scenes, such as the mask, and `out` is a folder not to search."""
     listing = functools.cache(lambda folder: sorted(os.listdir(folder or ".")))
@@ -79,13 +88,32 @@ def find_scenes(
         raise UsageError("none of these files is a scene: to read scenes from a list, use kmr batch --list FILE")
 
     top = os.path.commonpath(roots) if roots else ""
-    places = [(_folder_under(top, path), _stem(path)) for path, _ in scenes]
+    groups = _stacks(scenes) if stack else [((path,), _stem(path), key) for path, key in scenes]
+    places = [(_folder_under(top, files[0]), stem) for files, stem, _ in groups]
     counts = Counter((folder, stem.lower()) for folder, stem in places)
     found = [
-        Found(path, folder, stem, counts[folder, stem.lower()] > 1, key)
-        for (path, key), (folder, stem) in zip(scenes, places, strict=True)
+        Found(files, folder, stem, counts[folder, stem.lower()] > 1, key)
+        for (files, _, key), (folder, stem) in zip(groups, places, strict=True)
     ]
     return sorted(found, key=lambda scene: scene.path)
+
+
+def _stacks(scenes: list[tuple[str, str]]) -> list[tuple[tuple[str, ...], str, str]]:
+    """Files of one folder whose names differ only in a band number, as (files, stem, key).
+
+    Files with no band number, such as quality masks, are left out, unless the folder has no others.
+    """
+    groups: dict[tuple[str, str | None], list[tuple[str, str]]] = defaultdict(list)
+    for path, key in scenes:
+        stem = _stem(path)
+        number = next(filter(None, (pattern.fullmatch(stem) for pattern in _BAND_NUMBERS)), None)
+        groups[os.path.dirname(path), number and (number[1] + number[2]).strip("_.- ")].append((path, key))
+    numbered = {folder for folder, name in groups if name is not None}
+    return [
+        (tuple(path for path, _ in members), name or "stack", os.path.join(os.path.dirname(members[0][1]), name or ""))
+        for (folder, name), members in groups.items()
+        if name is not None or folder not in numbered
+    ]
 
 
 def _stem(path: str) -> str:

@@ -44,6 +44,7 @@ class Batch:
         list_file: str | None = None,
         recursive: bool = False,
         shard: str | None = None,
+        stack: bool = False,
         dry_run: bool = False,
         overwrite: bool = False,
         **settings: Any,
@@ -53,7 +54,7 @@ class Batch:
         index, count = (1, 1) if shard is None else parse_shard(shard)
         request = Request.load(*split_settings(settings))
         entries = [*inputs, *(read_list(list_file) if list_file else ())]
-        found = find_scenes(entries, recursive, request.files, out_dir)
+        found = find_scenes(entries, recursive, request.files, out_dir, stack)
         self.scenes = [scene for scene in found if scene.shard(count) == index]
         self._settings = Settings(
             request, request.record(), Path(out_dir), overwrite, os.getcwd(), shares_machine=False

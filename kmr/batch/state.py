@@ -73,12 +73,12 @@ def plan_scene(found: Found, out: Path, options: dict[str, Any], overwrite: bool
 def _place(found: Found, folder: Path) -> tuple[str, dict[str, Any] | None]:
     """The stem that already holds this scene's results, or else the plainest that no other scene has or may want."""
     name = without_secrets(found.path)
-    extension = re.sub(r"\W", "_", os.path.basename(name)[len(found.stem) :])
+    extension = re.sub(r"\W", "_", os.path.splitext(name)[1])
     digest = hashlib.sha256(os.fsencode(os.path.realpath(name))).hexdigest()[:8]
     stems = list(dict.fromkeys([found.stem, found.stem + extension, f"{found.stem}_{digest}"]))
     summaries = {stem: stored_summary(folder, stem) for stem in stems}
     for stem, summary in summaries.items():
-        if summary and _is_of(summary, found.path):
+        if summary and any(_is_of(summary, path) for path in found.files):
             return stem, summary
     return next((stem for stem in stems[found.has_namesake :] if summaries[stem] is None), stems[-1]), None
 
@@ -108,18 +108,22 @@ def _need(
         differing += [name for name in _EXTRAS if stored.get(name) and not options[name]]
     if differing:
         return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
-    if _has_changed(summary["inputs"], found.path):
+    if summary["stacked_files"] > len(found.files):
+        return OTHER_OPTIONS, "made from more files: pass --overwrite to replace it"
+    if _has_changed(summary["inputs"], found.files):
         return PENDING, "its input changed"
     if added or not all(os.path.exists(folder / name) for name in summary["outputs"]):
         return PENDING, "outputs are missing"
     return FINISHED, "already done"
 
 
-def _has_changed(stamps: list[dict[str, Any]], path: str) -> bool:
-    here = os.path.dirname(os.path.abspath(path))
+def _has_changed(stamps: list[dict[str, Any]], paths: tuple[str, ...]) -> bool:
+    here = os.path.dirname(os.path.abspath(paths[0]))
     files = [
         s["path"] if os.path.exists(s["path"]) else os.path.join(here, os.path.basename(s["path"])) for s in stamps
     ]
     names = set(map(os.path.basename, files))
-    has_new_sidecar = any(os.path.isfile(path + end) and os.path.basename(path + end) not in names for end in SIDECARS)
-    return has_new_sidecar or list(map(_unplaced, stamp_files(files))) != list(map(_unplaced, stamps))
+    present = (path + end for path in paths for end in ("", *SIDECARS) if os.path.isfile(path + end))
+    return not names.issuperset(map(os.path.basename, present)) or list(map(_unplaced, stamp_files(files))) != list(
+        map(_unplaced, stamps)
+    )

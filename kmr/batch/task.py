@@ -48,7 +48,7 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
     plan = settings.plan(found)
     if plan.status != state.PENDING:
         return plan.report()
-    stamps = stamp_files([found.path, *filter(None, [envi.header_beside(found.path)])])
+    stamps = stamp_files([*found.files, *filter(None, map(envi.header_beside, found.files))])
     try:
         try:
             return _segment(settings, found, plan)
@@ -68,7 +68,7 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
 
 
 def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status | None:
-    scene, request = describe_scene(found.path), settings.request
+    scene, request = describe_scene(found.files), settings.request
     if settings.shares_machine and len(scene.bands) * scene.rows * scene.cols > _LARGE_VALUES:
         return None
     with open_outputs(plan.folder, scene, request, plan.stem) as outputs:

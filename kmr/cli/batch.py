@@ -15,7 +15,7 @@ from kmr.cli.console import Console, plural
 @click.option("-r", "--recursive", is_flag=True, help="Look for scenes in subfolders too.")
 @click.option("--shard", metavar="I/N", help="Take shard I of N, with I from 1.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
-@shared.options(shared.segmenting, shared.resources, shared.overwrite, shared.reporting)
+@shared.options(shared.stacks, shared.segmenting, shared.resources, shared.overwrite, shared.reporting)
 def command(inputs: tuple[str, ...], output: str, **settings: Any) -> None:
     """Segment many scenes, skipping those that are already done."""
     from kmr.batch.running import Batch
@@ -30,7 +30,10 @@ def command(inputs: tuple[str, ...], output: str, **settings: Any) -> None:
                 if status.regions is None
                 else f"; {plural(status.regions, 'region')}, {status.reject_share:.2%} rejected"
             )
-            console.say(f"{status.status}: {status.scene}: {status.message}{found}", always=status.is_wrong)
+            console.say(
+                f"{status.status}: {status.scene}: {status.message.removeprefix(status.scene + ' ')}{found}",
+                always=status.is_wrong,
+            )
             for note in status.notes:
                 console.say(f"  note: {note}")
             if progress:

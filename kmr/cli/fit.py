@@ -10,7 +10,7 @@ from kmr.cli.console import Console, describe_classes, plural
 @click.argument("scenes", nargs=-1, required=True, type=shared.FILE)
 @click.option("-o", "--output", required=True, metavar="MODEL.json", type=shared.FILE, help="The model to write.")
 @click.option("-r", "--recursive", is_flag=True, help="Look for scenes in subfolders too.")
-@shared.options(shared.stack, shared.fitting, shared.resources, shared.overwrite, shared.reporting)
+@shared.options(shared.stacks, shared.fitting, shared.resources, shared.overwrite, shared.reporting)
 def command(scenes: tuple[str, ...], output: str, recursive: bool, stack: bool, **settings: Any) -> None:
     """Fit one legend to many scenes, for use with --model.
 
@@ -21,7 +21,7 @@ def command(scenes: tuple[str, ...], output: str, recursive: bool, stack: bool, 
 
     console = Console.take(settings)
     masks = filter(None, [settings["mask"]])
-    sources = [list(scenes)] if stack else [found.path for found in find_scenes(scenes, recursive, masks)]
+    sources = [found.files for found in find_scenes(scenes, recursive, masks, stack=stack)]
     with console.progress() as progress:
         report = fit_and_report(sources, output, progress=progress, **settings)[1]
     console.notes(report)

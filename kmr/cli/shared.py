@@ -33,6 +33,7 @@ def one_of(choices: tuple[str, ...]) -> click.Choice:
 
 
 stack = click.option("--stack", is_flag=True, help="The files are the bands of one scene.")
+stacks = click.option("--stack", is_flag=True, help="Files whose names differ only in a band number are one scene.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
 pixels = options(
     click.option("-b", "--bands", metavar="LIST", help="Use these bands, from 1, such as 1..100,120."),

@@ -55,9 +55,9 @@ def store_colours(blocks: Blocks, features: Features, centres: Array) -> None:
     Whitening plays down the direction in which texture and shading vary most. In full, it would play up noise.
     """
     projection = Projection.of_centres(centres, AXES)
-    count, sums, products, steps = (
-        sum(parts) for parts in zip(*blocks.map(_project, features, projection), strict=True)
-    )
+    parts = list(blocks.map(_project, features, projection))
+    count, sums, products, steps = (np.sum(column, axis=0) for column in zip(*parts, strict=True))
+    count = max(count, 1)
     energies, directions = np.linalg.eigh(steps)
     whitening = (directions * (energies + 1e-3 * energies.max()) ** -0.25).T if energies.max() else np.eye(len(steps))
     variance = np.trace(whitening @ (products / count - np.outer(sums, sums) / count**2) @ whitening.T)
@@ -65,18 +65,20 @@ def store_colours(blocks: Blocks, features: Features, centres: Array) -> None:
 
 
 def _project(block: Block, features: Features, projection: Projection) -> tuple[int, Array, Array, Array]:
-    """Also returns the moments of the pixels and of their steps. Rejects are left out: one spike would swamp them."""
+    """Also returns the moments of the pixels and of their steps. Far outliers are left out: one would swamp them."""
     labels = block.get(LABELS).reshape(block.shape)
     colours = np.where(labels > 0, projection.apply(features.pixels(block), block).clip(-_FARTHEST, _FARTHEST), np.nan)
     block.put(COLOURS, colours)
     usual = np.where(np.abs(colours).max(axis=0) < 10, colours, np.nan)
-    steps = sum(_products(np.nan_to_num(np.diff(usual, axis=axis), copy=False)) for axis in (1, 2))
+    down, across = (_products(np.diff(usual, axis=axis)) for axis in (1, 2))
     count = int(np.count_nonzero(usual[0] == usual[0]))
-    np.nan_to_num(usual, copy=False)
-    return count, usual.sum(axis=(1, 2), dtype=np.float64), _products(usual), steps
+    products = _products(usual)
+    return count, usual.sum(axis=(1, 2), dtype=np.float64), products, down + across
 
 
 def _products(planes: Array) -> Array:
+    """Summed over the pixels, after setting NaN to 0 in place."""
+    np.copyto(planes, 0, where=planes[0] != planes[0])
     products = np.zeros((len(planes), len(planes)))
     for a, b in zip(*np.triu_indices(len(planes)), strict=True):
         products[a, b] = products[b, a] = (planes[a] * planes[b]).sum()
@@ -119,9 +121,9 @@ def smooth_and_texture(block: Block, above: Array, below: Array) -> tuple[Array,
     )
 
     corner = colours[:, :-1, :-1]
-    steps = [np.sqrt(np.square(other - corner).sum(axis=0)) for other in (colours[:, 1:, :-1], colours[:, :-1, 1:])]
-    known = sum((step == step).astype(np.float32) for step in steps)
-    total = sum(np.fmax(step, 0) for step in steps)
+    down, across = (np.sqrt(np.square(to - corner).sum(axis=0)) for to in (colours[:, 1:, :-1], colours[:, :-1, 1:]))
+    known = np.add(down == down, across == across, dtype=np.float32)
+    total = np.fmax(down, 0) + np.fmax(across, 0)
     box = (1,) * (2 * _TEXTURE_RADIUS + 1)
     texture = _filtered(total[:, 1:], box) / np.maximum(_filtered(known[:, 1:], box), 1) + _TEXTURE_FLOOR
 

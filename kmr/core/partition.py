@@ -112,6 +112,10 @@ def require_finite(values: Array) -> None:
 class Partition:
     """Pixels assigned to their nearest centres. The blocks keep the labels under `name`."""
 
+    centres: Array
+    tally: Tally
+    _peak: Array
+
     def __init__(self, blocks: Blocks, features: Features, centres: Array, classes: int, name: str = LABELS) -> None:
         """Assign every valid pixel, adding or moving centres until `classes` have members or the spectra run out."""
         self.blocks, self.features, self.name = blocks, features, name

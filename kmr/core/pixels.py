@@ -70,7 +70,7 @@ def gather(cube: Array, bands: tuple[int, ...], indexes: Array) -> tuple[Array, 
 
 def _buffers(bands: int, pitch: int, stored: np.dtype) -> tuple[Array, Array, Array]:
     """This thread's tile, spectra and their starts. Kernels never write the padding, and keep nothing in them."""
-    known = _per_thread.__dict__
+    known: dict = _per_thread.__dict__
     if (bands, stored) not in known:
         if len(known) > 8:
             known.clear()

@@ -5,7 +5,7 @@ than a map. Memory beyond that grows only with the pieces that touch a seam.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,9 @@ from kmr.core.validity import LABELS
 from kmr.kernels.records import LANES, Array
 
 STARTS, PIECES, IDS = "run starts", "run pieces", "piece regions"
+_BYTES_PER_NODE = 14
+Require = Callable[[int, str], None]
+"""Makes room for this many bytes, for this purpose, or refuses."""
 
 
 class _Rim(NamedTuple):
@@ -60,7 +63,7 @@ def id_dtype(count: int) -> np.dtype:
     return np.promote_types(np.min_scalar_type(count), np.uint32)
 
 
-def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS) -> Regions:
+def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS, require: Require | None = None) -> Regions:
     diagonal = connectivity == 8
     parents = np.zeros(0, np.int64)
     strips: list[tuple[int, Array, int]] = []
@@ -68,7 +71,12 @@ def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS) -> Regio
     for rim in blocks.map(_label_block, name, diagonal):
         first_node, node_count = node_count, node_count + len(rim.border)
         if node_count > len(parents):
-            parents.resize(node_count * 5 // 4, refcheck=False)
+            if require:
+                expected = (
+                    node_count * len(blocks) // (len(strips) + 1) if len(strips) > len(blocks) // 8 else node_count
+                )
+                require(_BYTES_PER_NODE * expected, "joining regions across strips")
+            parents.resize(node_count * 9 // 8, refcheck=False)
         parents[first_node:node_count] = np.arange(first_node, node_count)
         nodes = rim.nodes + np.int64(first_node)
         if above:

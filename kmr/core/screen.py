@@ -64,7 +64,7 @@ def _prepare_screen(centres: Array, radii: Array | None, basis: Basis, dtype: np
     errors = 2 * errors + (_UNDERFLOW if lengths.max() < OVERFLOW else np.nan)
     radii = np.zeros(0) if radii is None else np.ascontiguousarray(radii, np.float64)
     return Screen(
-        count=count,
+        classes=count,
         centres=pad_bands(centres),
         radii=radii,
         squared_radii=_by_label(np.square(radii) * (1 - 4 * _ROUNDING)),
@@ -79,7 +79,7 @@ def _prepare_screen(centres: Array, radii: Array | None, basis: Basis, dtype: np
 
 
 def scratch_for(screen: Screen) -> Scratch:
-    return _scratch(threading.get_ident(), screen.count, screen.axes, len(screen.middle))
+    return _scratch(threading.get_ident(), screen.classes, screen.axes, len(screen.middle))
 
 
 @functools.lru_cache(maxsize=512)

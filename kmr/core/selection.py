@@ -27,8 +27,9 @@ class Band:
     name: str | None = None
     wavelength: float | None = None
     """Nanometres."""
-    scale: float = 1.0
-    offset: float = 0.0
+    scale: float | None = None
+    offset: float | None = None
+    """None for an array, which cannot say."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def select(
         censuses: list[Census] = list(blocks.map(mark_valid, bands, each=(rules[owner] for owner in owners)))
         missing = per_cube([census.missing for census in censuses])
         with_data = per_cube([np.array([census.with_data]) for census in censuses])
-        dead = [band for band, lost in zip(bands, (2 * missing > with_data).any(axis=0), strict=True) if lost]
+        dead = [bands[index] for index in np.flatnonzero((2 * missing > with_data).any(axis=0))]
         if chosen or not dead or len(dead) == len(bands):
             break
         dropped |= dict.fromkeys(dead, DEAD)

@@ -88,7 +88,8 @@ class Tally:
 
     def deviations(self) -> Array:
         """Per label and band, the population standard deviation."""
-        return np.sqrt(self.squares_about(self.means()) / np.maximum(self.counts, 1)[:, None])
+        counts = np.maximum(self.counts, 1)[:, None]
+        return np.sqrt(np.maximum(self.squares - self.sums * (self.sums / counts), 0) / counts)[:, : self.size]
 
 
 def _tally_block(block: Block, features: Features, name: str, count: int) -> Tally:

@@ -20,6 +20,7 @@ from kmr.options import MAX_BANDS, MAX_CLASSES, parse_nodata
 from kmr.version import __version__
 
 FORMAT_VERSION = 1
+_DECISIVE = "bands_used nodata features means deviations distance centers reject_centers reject_radii tie_order".split()  # noqa: SIM905
 WAVELENGTH_TOLERANCE = 1.0
 """Nanometres: more than a sensor drifts between calibrations, and less than sensors differ."""
 
@@ -30,13 +31,17 @@ class BandSet:
 
     names: list[str | None]
     wavelengths: list[float | None]
-    scales: list[float]
-    offsets: list[float]
+    scales: list[float | None]
+    offsets: list[float | None]
+    bad: list[int]
+    """The bands, from 0, that a bad-band list marks."""
 
     @classmethod
-    def of(cls, cube: Cube) -> "BandSet":
-        columns = zip(*((band.name, band.wavelength, band.scale, band.offset) for band in cube.bands), strict=True)
-        return cls(*map(list, columns))
+    def of(cls, *cubes: Cube) -> "BandSet":
+        bands = cubes[0].bands
+        bad = {index for cube in cubes for index, band in enumerate(cube.bands) if band.good is False}
+        scaling = [band.scale for band in bands], [band.offset for band in bands]
+        return cls([band.name for band in bands], [band.wavelength for band in bands], *scaling, sorted(bad))
 
     def require_match(self, cube: Cube, bands: tuple[int, ...], owner: str) -> None:
         """Refuse a scene in which these bands mean something else."""
@@ -45,12 +50,14 @@ class BandSet:
             raise InputError(f"{cube.name} has {len(other.names)} bands, but {owner} has {len(self.names)}")
         for band in bands:
             ours, theirs = self.wavelengths[band], other.wavelengths[band]
-            scalings = [(each.scales[band], each.offsets[band]) for each in (other, self)]
+            scalings: list[Any] = [(each.scales[band], each.offsets[band]) for each in (other, self)]
             name = other.names[band]
             if ours and theirs and abs(ours - theirs) > WAVELENGTH_TOLERANCE:
                 difference = f"wavelength {theirs:g} nm, but {owner} has {ours:g} nm"
-            elif not all(math.isclose(*pair, rel_tol=1e-6) for pair in zip(*scalings, strict=True)):
+            elif None not in scalings[0] + scalings[1] and not np.allclose(scalings[0], scalings[1], rtol=1e-6, atol=0):
                 difference = f"scale and offset {scalings[0]}, but {owner} has {scalings[1]}"
+            elif band in other.bad and band not in self.bad:
+                difference = f"a mark in the bad-band list, but {owner} uses it"
             elif name and name != self.names[band] and name in self.names:
                 difference = f"the name {name!r}, which {owner} gives to band {self.names.index(name) + 1}"
             else:
@@ -93,6 +100,7 @@ class Model:
             "wavelengths": self.band_set.wavelengths,
             "scales": self.band_set.scales,
             "offsets": self.band_set.offsets,
+            "bad_bands": [band + 1 for band in self.band_set.bad],
             "nodata": self.nodata,
             "features": features.size,
             "means": features.means,
@@ -106,7 +114,8 @@ class Model:
 
     def digest(self) -> str:
         """The same for any two models that classify alike."""
-        return hashlib.sha256(to_json(self.to_dict() | {"kmr_version": None}).encode()).hexdigest()
+        document = self.to_dict()
+        return hashlib.sha256(to_json({key: document[key] for key in _DECISIVE}).encode()).hexdigest()
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         with single_file(Path(path), overwrite) as draft:
@@ -139,6 +148,11 @@ def _from_document(document: dict[str, Any]) -> Model:
             raise ValueError(f"'{key}' should be distinct whole numbers")
         return values.astype(np.int64) - 1
 
+    def per_band(key: str) -> list[float | None]:
+        if not all(value is None or math.isfinite(value) for value in document[key]):
+            raise ValueError(f"'{key}' has a value out of range")
+        return list(document[key])
+
     count, classes = len(document["scales"]), int(numbers("k", (), 1, MAX_CLASSES))
     bands = distinct("bands_used", len(document["bands_used"]), min(count, MAX_BANDS))
     size = int(numbers("features", (), 1, len(bands)))
@@ -150,9 +164,10 @@ def _from_document(document: dict[str, Any]) -> Model:
         )
     if document["distance"] not in ("euclidean", "angle"):
         raise ValueError("'distance' should be euclidean or angle")
-    names, wavelengths = list(document["band_names"]), [value and float(value) for value in document["wavelengths"]]
-    if len(names) != count or len(wavelengths) != count:
-        raise ValueError("'band_names', 'wavelengths' and 'scales' differ in length")
+    names = list(document["band_names"])
+    wavelengths, scales, offsets = map(per_band, ("wavelengths", "scales", "offsets"))
+    if {len(names), len(wavelengths), len(offsets)} != {count} or not all(isinstance(n, str | None) for n in names):
+        raise ValueError("'band_names', 'wavelengths', 'scales' and 'offsets' should each have an entry per band")
     legend = Legend(
         Features(tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle"),
         numbers("centers", (classes, size), -1e150, 1e150),
@@ -160,5 +175,7 @@ def _from_document(document: dict[str, Any]) -> Model:
         None if document["reject_radii"] is None else numbers("reject_radii", (classes,), 0),
         distinct("tie_order", classes, classes),
     )
-    band_set = BandSet(names, wavelengths, numbers("scales", (count,)).tolist(), numbers("offsets", (count,)).tolist())
+    band_set = BandSet(
+        names, wavelengths, scales, offsets, distinct("bad_bands", len(document["bad_bands"]), count).tolist()
+    )
     return Model(legend, band_set, None if document["nodata"] is None else parse_nodata(document["nodata"]))

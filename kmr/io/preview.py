@@ -90,7 +90,7 @@ def _draw_classes(figure: Figure, scene: Scene, bands: tuple[int, ...], summary:
     order = np.argsort(bands if len(bands) > 20 else positions)
     # A dense spectrum's line breaks at gaps, and where two spectrometers overlap.
     steps = np.diff(positions[order])
-    breaks = np.flatnonzero(np.abs(steps / np.median(steps) - 1.75) > 1.75) + 1 if len(bands) > 20 else []
+    breaks = np.flatnonzero((steps < 0) | (steps > 3.5 * np.median(steps)) if len(bands) > 20 else []) + 1
     for value in largest:
         if (mean := summary["classes"][value - 1]["mean"]) is not None:
             x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))

@@ -55,7 +55,7 @@ class Layout:
 
 def read_into(descriptor: int, target: Array, offset: int) -> None:
     """Fill a byte array."""
-    while count := os.preadv(descriptor, [target], offset):
+    while count := os.preadv(descriptor, [target.data], offset):
         if count == len(target):
             return
         target, offset = target[count:], offset + count

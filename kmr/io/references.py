@@ -61,7 +61,7 @@ def read_labels(scene: Scene, unlabelled: float | None) -> tuple[Array, Array]:
     valid = ~_missing(scene, cube) & (True if unlabelled is None else values != unlabelled)
     for index in scene.alpha_bands:
         valid &= cube[index] != 0
-    if np.ma.is_masked(scene.array):
+    if isinstance(scene.array, np.ma.MaskedArray):
         valid &= ~np.ma.getmaskarray(scene.array).any(axis=0)
     return values, valid
 

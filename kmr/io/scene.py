@@ -1,7 +1,9 @@
 """A scene: one raster, a stack of rasters on one grid, or an array."""
 
+import itertools
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,7 +72,17 @@ def describe_scene(source: Any, spectral: bool = True) -> Scene:
     name = first.name + f" (+{len(rasters) - 1} stacked)" * (len(rasters) > 1)
     bands = tuple(band for raster in rasters for band in raster.bands)
     stamps = stamp_files([file for raster in rasters for file in raster.files])
-    scene = Scene(name, bands, first.rows, first.cols, _common_stem(rasters), georeference, rasters, None, stamps)
+    scene = Scene(
+        name,
+        bands,
+        first.rows,
+        first.cols,
+        _common_stem(raster.stem for raster in rasters),
+        georeference,
+        rasters,
+        None,
+        stamps,
+    )
     for raster in rasters[1:]:
         require_same_grid(scene, raster, first.name)
     check_limits(name, scene.shape)
@@ -88,12 +100,10 @@ def require_same_grid(scene: Scene, other: Scene | Raster, name: str | None = No
         )
 
 
-def _common_stem(rasters: tuple[Raster, ...]) -> str:
+def _common_stem(stems: Iterable[str]) -> str:
     """What the stems share, in whole words: LC08_SR for LC08_SR_B2 and LC08_SR_B3."""
-    stems = [raster.stem for raster in rasters]
-    if len(set(stems)) == 1:
-        return stems[0]
-    return re.sub(r"[_.\- ]*[^_.\- ]*$", "", os.path.commonprefix(stems), count=1) or "stack"
+    words = zip(*(re.split(r"(?=[_.\- ])", stem) for stem in stems), strict=False)
+    return "".join(same[0] for same in itertools.takewhile(lambda each: len(set(each)) == 1, words)) or "stack"
 
 
 def _array_scene(array: Array) -> Scene:

@@ -34,7 +34,7 @@ class TiffChunks:
     def of(cls, path: str) -> "TiffChunks | None":
         """Of the file's first image. Refuses a file that is too short for it."""
         with open(path, "rb") as file:
-            order = "<" if file.read(2) == b"II" else ">"
+            order: Any = "<" if file.read(2) == b"II" else ">"
             is_big = b"+" in file.read(2)
             word, counter = ("u8", "u8") if is_big else ("u4", "u2")
             entry = np.dtype([("tag", "u2"), ("type", "u2"), ("count", word), ("value", word)]).newbyteorder(order)
@@ -44,7 +44,8 @@ class TiffChunks:
                 require_size(path, size, offset + count * dtype.itemsize)
                 return np.frombuffer(os.pread(file.fileno(), count * dtype.itemsize, offset), dtype)
 
-            directory, counter_type = int(read(8 if is_big else 4, np.dtype(order + word))[0]), np.dtype(order + counter)
+            directory = int(read(8 if is_big else 4, np.dtype(order + word))[0])
+            counter_type = np.dtype(order + counter)
             entries = read(directory + counter_type.itemsize, entry, int(read(directory, counter_type)[0]))
             for index, (tag, kind, count, value) in enumerate(entries.tolist()):
                 if kind in _TIFF_WIDTHS and count * _TIFF_WIDTHS[kind] > np.dtype(word).itemsize:

@@ -23,6 +23,7 @@ def megabytes(size: int) -> str:
 
 class _Spilled(NamedTuple):
     offset: int
+    capacity: int
     dtype: np.dtype
     shape: tuple[int, ...]
 
@@ -89,25 +90,29 @@ class Workspace:
         return array
 
     def __setitem__(self, key: Hashable, array: Array) -> None:
-        old = self._held.get(key)
-        if old is not array:
+        with self._lock:
+            old = self._held.get(key)
             self.pop(key, None)
-            self._held[key] = array if self.claim(array.nbytes) else self._spill(array, old)
+            if self.claim(array.nbytes):
+                self._held[key] = array
+                return
+        spilled = self._spill(array, old)
+        with self._lock:
+            self._held[key] = spilled
 
     def pop(self, key: Hashable, default: None) -> None:
-        held = self._held.pop(key, None)
-        if isinstance(held, np.ndarray):
-            with self._lock:
-                self.room += held.nbytes
+        with self._lock:
+            held = self._held.pop(key, None)
+            self.room += held.nbytes if isinstance(held, np.ndarray) else 0
 
     def _spill(self, array: Array, old: Any) -> _Spilled:
-        is_same_size = isinstance(old, _Spilled) and old[1:] == (array.dtype, array.shape)
-        offset = old.offset if is_same_size else self.allocate(array.nbytes)[1]
+        fits = isinstance(old, _Spilled) and array.nbytes <= old.capacity
+        offset, capacity = old[:2] if fits else (self.allocate(array.nbytes)[1], array.nbytes)
         assert self._file
         data, written = np.ascontiguousarray(array).reshape(-1).view(np.uint8), 0
         while written < len(data):
-            written += os.pwrite(self._file.fileno(), data[written:], offset + written)
-        return _Spilled(offset, array.dtype, array.shape)
+            written += os.pwrite(self._file.fileno(), data[written:].data, offset + written)
+        return _Spilled(offset, capacity, array.dtype, array.shape)
 
     def close(self) -> None:
         self._held.clear()

@@ -52,14 +52,14 @@ def _score(pixels: Pixels, i: int, upcoming: int, screen: Screen, scratch: Scrat
 def _recheck(pixels: Pixels, i: int, lane: int, screen: Screen, scratch: Scratch, rejects: Array) -> int:
     """The label that float64 gives, from the centres that the screen could not rule out."""
     nearest, least = -1, math.inf
-    for index in range(screen.count):
+    for index in range(screen.classes):
         if not scratch.scores[index * LANES + lane] > scratch.limits[lane]:
             distance = squared_distance(pixels, i + lane, screen.centres, index)
             if distance < least or nearest < 0:
                 nearest, least = index, distance
     if len(screen.radii) and square_root(least) > screen.radii[nearest]:
         rejects[nearest] += 1
-        return screen.count + 1
+        return screen.classes + 1
     return nearest + 1
 
 
@@ -72,7 +72,7 @@ def assign(
     Only pixels that change touch `totals`, and rejects stay rejects. With `fresh`, the old labels say no more than
     which pixels are valid, and every pixel is summed. A `sketch` that is not empty gets filled.
     """
-    reject = screen.count + 1
+    reject = screen.classes + 1
     changed = first = 0
     while first < len(labels):
         count = load_tile(pixels, first)

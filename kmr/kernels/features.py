@@ -12,7 +12,8 @@ def make_features(
 ) -> int:
     """Row f of `out` is (the mean of bands `bounds[f]:bounds[f + 1]` - `means[f]`) * `gains[f]`.
 
-    If `lengths` is given, as scratch for one tile, spectra are then scaled to unit length. Rows need LANES spare values.
+    If `lengths` is given, as scratch for one tile, spectra are then scaled to unit length. Each row needs
+    LANES spare values.
     """
     first = 0
     while first < total:

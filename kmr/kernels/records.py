@@ -53,7 +53,7 @@ class Sums(NamedTuple):
 class Screen(NamedTuple):
     """Centres, prepared for a float32 search with error bounds and a float64 recheck. See `core.screen`."""
 
-    count: int
+    classes: int
     centres: Array
     radii: Array
     """Reject radii, or empty."""

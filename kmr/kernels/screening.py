@@ -47,7 +47,7 @@ def products(source: Array, inputs: int, weights: Array, out: Array) -> None:
 def decide(length: Lanes, miss: Lanes, screen: Screen, scratch: Scratch) -> int:
     """From `scratch.scores`, put the likely labels in `scratch.nearest`, and return the mask of the certain ones."""
     best, second, nearest = load16(scratch.scores, 0), floats16(math.inf), ints16(1)
-    for index in range(1, screen.count):
+    for index in range(1, screen.classes):
         score = load16(scratch.scores, index * LANES)
         nearest = where(score < best, index + 1, nearest)
         loser = where(best > score, best, score)
@@ -84,7 +84,7 @@ def find_unsettled(sketch: Sketch, screen: Screen, scratch: Scratch, labels: Arr
     count = 0
     for at in range(0, len(labels), LANES):
         old = ints16(load16_clipped(labels, at))
-        pending = bits(old > 0) & bits(old <= screen.count)
+        pending = bits(old > 0) & bits(old <= screen.classes)
         if not pending:
             continue
         length = load16(sketch.lengths, at)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmr.core.blocks import block_height
+from kmr.core.blocks import block_height, row_ranges
 from kmr.core.seeding import EXACT_PIXELS, sample_size
 from kmr.errors import LimitError
 from kmr.grants import granted_memory, granted_threads
@@ -21,7 +21,7 @@ PROGRAM_BYTES = 290 * MEGABYTE
 EXTRA_BYTES = {"preview": 130 * MEGABYTE, "polygons": 220 * MEGABYTE}
 _DASK_BYTES = 60 * MEGABYTE
 _BYTES_PER_BLOCK_PIXEL = 40
-_MERGE_BYTES_PER_PIXEL = 60
+_BYTES_PER_PIXEL_FOR_REGIONS = 100
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Budget:
     room: int
     """For pixels and labels."""
     reserve: int
-    """Held back for the region graph."""
+    """Held back for what grows with the regions: seams, the graph and outlines."""
 
 
 def program_bytes(request: Request) -> int:
@@ -51,7 +51,10 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
     threads = min(resources.threads or granted_threads(), (limit - shared) // each)
     spare = limit - shared - threads * each
     pixels = sum(scene.rows * scene.cols for scene in scenes)
-    reserve = min(spare, _MERGE_BYTES_PER_PIXEL * pixels + 64 * MEGABYTE) if request.options.merges else 0
+    # At worst, a block's first and last rows have a new region at each pixel.
+    reserve = 28 * scenes[0].cols * len(row_ranges(scenes[0].shape)) + 16 * MEGABYTE
+    reserve += _BYTES_PER_PIXEL_FOR_REGIONS * pixels * (request.options.merges or request.options.polygons)
+    reserve = min(spare, reserve)
     return Budget(limit, threads, threads * max(map(_cache_bytes, scenes)), spare - reserve, reserve)
 
 
@@ -65,11 +68,9 @@ def _tally_bytes(scene: Scene, request: Request) -> int:
 
 def _shared_bytes(scene: Scene, request: Request) -> int:
     bands, rows, cols = scene.shape
-    sample = 3 * sample_size(request.classes) * bands * _itemsize(scene) * (rows * cols > EXACT_PIXELS)
+    sample = 3 * sample_size(request.classes) * bands * _itemsize(scene) * (rows * cols > EXACT_PIXELS) + 16 * MEGABYTE
     writing = 12 * min(rows, TILE) * cols
-    # A typical map has a region on a seam every few pixels.
-    seams = 6 * cols * (rows // block_height(bands, cols))
-    return max(sample, writing + seams) + 8 * _tally_bytes(scene, request)
+    return max(sample, writing) + 8 * _tally_bytes(scene, request)
 
 
 def _cache_bytes(scene: Scene) -> int:

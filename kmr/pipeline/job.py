@@ -81,4 +81,4 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
 def _source(scene: Scene, bands: tuple[int, ...], mask: Scene | None, handles: Handles) -> Source:
     if scene.array is None:
         return SceneSource(scene, bands, mask, handles, range(scene.rows))
-    return ArraySource(scene.array, mask and nonzero_pixels(mask, read_rows(mask, handles, 0, scene.rows)))
+    return ArraySource(scene.array, nonzero_pixels(mask, read_rows(mask, handles, 0, scene.rows)) if mask else None)

@@ -39,7 +39,7 @@ def segment_scene(
         model, run, tally = _classify(job)
         features = model.legend.features
         with stage("regions"):
-            regions = grow_regions(blocks, options.connectivity)
+            regions = grow_regions(blocks, options.connectivity, LABELS, job.workspace.require)
         if options.merges:
             from kmr.core.merging import merge_regions
 
@@ -71,9 +71,9 @@ def fit_scenes(
     scenes: Sequence[Scene], request: Request, progress: Progress | None = None
 ) -> tuple[Model, dict[str, Any]]:
     """One model from all pixels of all scenes, and a report on the fit."""
-    band_set = BandSet.of(scenes[0])
     for scene in scenes[1:]:
-        band_set.require_match(scene, (), scenes[0].name)
+        BandSet.of(scenes[0]).require_match(scene, (), scenes[0].name)
+    band_set = BandSet.of(*scenes)
     bands = candidate_bands(scenes, request.bands)
     for scene in scenes[1:]:
         band_set.require_match(scene, bands, scenes[0].name)
@@ -95,12 +95,12 @@ def _classify(job: Job) -> tuple[Model, Run | None, Tally]:
             return request.model, None, apply_legend(blocks, request.model.legend)
     with stage("initialise"):
         features = fit_features(blocks, bands, options)
-        given = request.centres and features.of_spectra(request.centres.for_scene(job.scenes[0], bands))
+        given = features.of_spectra(request.centres.for_scene(job.scenes[0], bands)) if request.centres else None
     partition, run = cluster(blocks, job.selection.valid, features, options, given)
     with stage("reject"):
         legend, tally = finish(partition, options.sigma)
         blocks.apply(drop_sketch)
-    return Model(legend, BandSet.of(job.scenes[0]), options.nodata), run, tally
+    return Model(legend, BandSet.of(*job.scenes), options.nodata), run, tally
 
 
 def gather_maps(regions: Regions, classes: int) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ def stored_summary(folder: Path, stem: str) -> dict[str, Any] | None:
         summary = read_document(folder / summary_name(stem), "summary", FORMAT_VERSION)
     except InputError:
         return None
-    shapes = {"outputs": list, "inputs": list, "options": dict}
+    shapes = {"stacked_files": int, "outputs": list, "inputs": list, "options": dict}
     if not all(isinstance(summary.get(key), kind) for key, kind in shapes.items()):
         return None
     if not all(isinstance(stamp, dict) and isinstance(stamp.get("path"), str) for stamp in summary["inputs"]):
@@ -69,6 +69,7 @@ def summarise(job: Job, run: Run | None, clustered: Tally, stored: Tally, region
         "format_version": FORMAT_VERSION,
         "kmr_version": __version__,
         "scene": scene.name,
+        "stacked_files": len(scene.rasters),
         "inputs": scene.stamps + (mask.stamps if mask else []),
         "options": job.request.record(),
         "rows": scene.rows,

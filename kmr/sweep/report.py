@@ -126,7 +126,7 @@ def _embedded(figure: Figure, description: str) -> str:
 
 def _thumbnail(picture: Array, caption: str) -> str:
     buffer = io.BytesIO()
-    imsave(buffer, picture, format="png", metadata={"Software": None})
+    imsave(buffer, picture, format="png")
     return f"<figure>{_image(buffer, 'png', caption)}<figcaption>{html.escape(caption)}</figcaption></figure>"
 
 

@@ -96,7 +96,7 @@ class Study:
     def _measure(self, partition: Partition, options: Options, for_gallery: bool) -> dict[str, Any]:
         blocks, count = self.job.blocks, len(partition.centres)
         tally = finish(partition.copy(_FINAL), options.sigma)[1]
-        regions = grow_regions(blocks, options.connectivity, _FINAL)
+        regions = grow_regions(blocks, options.connectivity, _FINAL, self.job.workspace.require)
         measures = {
             "sum_of_squares": partition.sum_of_squares(),
             "rejects": int(tally.rejects.sum()),
