@@ -109,7 +109,7 @@ def room_for(size):
     """Leave a run only this many bytes for pixels and labels, so that a small scene is streamed."""
     from kmr.io.workspace import Workspace
 
-    with mock.patch("kmr.pipeline.job.Workspace", lambda limit, room, reserve: Workspace(limit, size, reserve)):
+    with mock.patch("kmr.pipeline.job.Workspace", lambda limit, room, *rest: Workspace(limit, size, *rest)):
         yield
 
 

@@ -93,6 +93,6 @@ def test_degenerate_scenes(shape, recwarn):
 
 
 def test_a_graph_that_cannot_fit_is_refused(cube):
-    tight = mock.patch("kmr.pipeline.job.Workspace", lambda limit, room, reserve: Workspace(limit, 0, 100))
+    tight = mock.patch("kmr.pipeline.job.Workspace", lambda limit, *_: Workspace(limit, 0, 2000))
     with tight, pytest.raises(kmr.UsageError, match=r"merging \d+ regions needs --memory"):
         kmr.segment(cube, min_size=5)

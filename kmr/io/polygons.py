@@ -19,9 +19,12 @@ from kmr.kernels.records import Array
 
 _WKB_BYTES_PER_RUN = 102
 """At most: four corners, and a ring and a polygon of its own."""
-_WORKING_BYTES_PER_RUN = 320
-"""The runs, their WKB, and the copies that GDAL and SQLite make of it."""
-_INDEX_BYTES = 96 * MEGABYTE
+_TRACING_BYTES_PER_RUN = 130
+_WRITING_BYTES_PER_RUN = 130
+"""The copies that GDAL and SQLite make of one feature."""
+_COUNTED_BYTES = 48 * MEGABYTE
+"""Already in the budget, for one block's regions."""
+_INDEX_BYTES = 64 * MEGABYTE
 
 
 def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace: Workspace) -> None:
@@ -34,11 +37,10 @@ def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace:
         try:
             for rows, shares in zip(table.chunks, runs, strict=True):
                 ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
-                workspace.require(len(ids) * _WORKING_BYTES_PER_RUN - 32 * MEGABYTE, "outlining the largest regions")
                 columns = [
                     column.astype(np.int64 if n < len(COUNT_COLUMNS) else np.float64) for n, column in enumerate(rows.T)
                 ]
-                geometries = _trace(ids, ys, xs, table.ground.transform, connectivity == 8)
+                geometries = _trace(ids, ys, xs, table.ground.transform, connectivity == 8, workspace)
                 yield pyarrow.record_batch([*map(_as_arrow, columns), geometries], schema=schema)
         except BaseException as error:  # It would not survive the trip through GDAL.
             failures.append(error)
@@ -72,9 +74,11 @@ def _as_arrow(column: Array) -> Any:
     )
 
 
-def _trace(ids: Array, ys: Array, xs: Array, transform: tuple[float, ...], multi: bool) -> Any:
+def _trace(ids: Array, ys: Array, xs: Array, transform: tuple[float, ...], multi: bool, workspace: Workspace) -> Any:
     order = np.argsort(ids, kind="stable")
     bounds = np.append(0, np.cumsum(np.bincount((ids - ids.min()).astype(np.intp))))
+    needed = len(ids) * _TRACING_BYTES_PER_RUN + int(np.diff(bounds).max()) * _WRITING_BYTES_PER_RUN
+    workspace.require(needed - _COUNTED_BYTES, "outlining the largest regions")
     scratch = tuple(np.empty(size * len(ids), np.int64) for size in (1, 1, 2))
     wkb, offsets = np.empty(len(ids) * _WKB_BYTES_PER_RUN, np.uint8), np.empty(len(bounds), np.int64)
     kernels.trace_regions(ys[order], xs[order], bounds, np.array(transform), multi, scratch, wkb, offsets)

@@ -31,8 +31,8 @@ class _Spilled(NamedTuple):
 class Workspace:
     """Also the blocks' `Shelf`: arrays stay in memory while `room` lasts, and then go to scratch."""
 
-    def __init__(self, limit: int, room: int, reserve: int = 0) -> None:
-        self.limit, self.room, self.reserve = limit, room, reserve
+    def __init__(self, limit: int, room: int, reserve: int = 0, unmet: int = 0) -> None:
+        self.limit, self.room, self.reserve, self._unmet = limit, room, reserve, unmet
         self._lock = threading.RLock()
         self._held: dict[Hashable, Any] = {}
         self._file: IO[bytes] | None = None
@@ -46,6 +46,8 @@ class Workspace:
 
     def require(self, size: int, purpose: str) -> None:
         """Make room for work that cannot be streamed, or refuse it."""
+        if size <= self.reserve:
+            return
         with self._lock:
             for key in [key for key, held in self._held.items() if not isinstance(held, _Spilled)]:
                 if size <= self.room + self.reserve:
@@ -53,7 +55,7 @@ class Workspace:
                 self.room += self._held[key].nbytes
                 self._held[key] = self._spill(self._held[key], None)
             if size > self.room + self.reserve:
-                least = self.limit + size - self.room - self.reserve
+                least = self.limit + self._unmet + size * 21 // 20 - self.room - self.reserve
                 raise LimitError(
                     f"{purpose} needs --memory {megabytes(least)}, but this run has {megabytes(self.limit)}"
                 )

@@ -16,10 +16,11 @@ from kmr.io.source import MAPPED_PLANES
 from kmr.io.workspace import MEGABYTE, megabytes
 from kmr.pipeline.request import Request
 
-PROGRAM_BYTES = 290 * MEGABYTE
+PROGRAM_BYTES = 265 * MEGABYTE
 """Python, GDAL and LLVM, with the compiler loaded as on a first run."""
-EXTRA_BYTES = {"preview": 130 * MEGABYTE, "polygons": 220 * MEGABYTE}
+EXTRA_BYTES = {"preview": 110 * MEGABYTE, "polygons": 190 * MEGABYTE}
 _DASK_BYTES = 60 * MEGABYTE
+_LEAST_RESERVE = 24 * MEGABYTE
 _BYTES_PER_BLOCK_PIXEL = 40
 _BYTES_PER_PIXEL_FOR_REGIONS = 100
 
@@ -33,6 +34,8 @@ class Budget:
     """For pixels and labels."""
     reserve: int
     """Held back for what grows with the regions: seams, the graph and outlines."""
+    unmet: int
+    """What more threads would take first, if the limit were raised."""
 
 
 def program_bytes(request: Request) -> int:
@@ -44,18 +47,26 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
     """Use fewer threads if that is what fits, and refuse a limit that one thread would exceed."""
     resources = request.resources
     limit = resources.memory or granted_memory()
-    shared = program_bytes(request) + max(_shared_bytes(scene, request) for scene in scenes)
+    shared = program_bytes(request) + _LEAST_RESERVE + max(_shared_bytes(scene, request) for scene in scenes)
     each = max(_thread_bytes(scene, request) for scene in scenes)
     if limit < shared + each:
         raise LimitError(f"{scenes[0].name} needs at least --memory {megabytes(shared + each)}, not {megabytes(limit)}")
-    threads = min(resources.threads or granted_threads(), (limit - shared) // each)
+    wanted = resources.threads or granted_threads()
+    threads = min(wanted, (limit - shared) // each)
     spare = limit - shared - threads * each
     pixels = sum(scene.rows * scene.cols for scene in scenes)
     # At worst, a block's first and last rows have a new region at each pixel.
-    reserve = 28 * scenes[0].cols * len(row_ranges(scenes[0].shape)) + 16 * MEGABYTE
+    reserve = 28 * scenes[0].cols * len(row_ranges(scenes[0].shape))
     reserve += _BYTES_PER_PIXEL_FOR_REGIONS * pixels * (request.options.merges or request.options.polygons)
     reserve = min(spare, reserve)
-    return Budget(limit, threads, threads * max(map(_cache_bytes, scenes)), spare - reserve, reserve)
+    return Budget(
+        limit,
+        threads,
+        threads * max(map(_cache_bytes, scenes)),
+        spare - reserve,
+        reserve + _LEAST_RESERVE,
+        (wanted - threads) * each,
+    )
 
 
 def _itemsize(scene: Scene) -> int:
@@ -68,7 +79,7 @@ def _tally_bytes(scene: Scene, request: Request) -> int:
 
 def _shared_bytes(scene: Scene, request: Request) -> int:
     bands, rows, cols = scene.shape
-    sample = 3 * sample_size(request.classes) * bands * _itemsize(scene) * (rows * cols > EXACT_PIXELS) + 16 * MEGABYTE
+    sample = 2 * sample_size(request.classes) * bands * _itemsize(scene) * (rows * cols > EXACT_PIXELS)
     writing = 12 * min(rows, TILE) * cols
     return max(sample, writing) + 8 * _tally_bytes(scene, request)
 

@@ -53,7 +53,9 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
     bands = candidate_bands(scenes, request.bands)
     with contextlib.ExitStack() as stack:
         stack.enter_context(gdal_session(f"cannot read {scenes[0].name}", GDAL_CACHEMAX=budget.gdal_cache))
-        workspace = stack.enter_context(contextlib.closing(Workspace(budget.limit, budget.room, budget.reserve)))
+        workspace = stack.enter_context(
+            contextlib.closing(Workspace(budget.limit, budget.room, budget.reserve, budget.unmet))
+        )
         handles = stack.enter_context(contextlib.closing(Handles(budget.threads)))
         threads = stack.enter_context(contextlib.closing(Threads(budget.threads)))
         with monitor.stage("read"):
