@@ -38,7 +38,14 @@ def valid_pixels(file, bands, cube):
 
 def place(file):
     points = [(point.row, point.col, point.x, point.y) for point in file.gcps[0]]
-    return file.shape, file.transform, file.crs and file.crs.to_dict(), points, file.rpcs and file.rpcs.line_num_coeff
+    crs = file.gcps[1] if points else file.crs
+    return (
+        file.shape,
+        file.transform,
+        crs and crs.to_dict(),
+        points,
+        file.rpcs and np.float32(file.rpcs.line_num_coeff).tolist(),
+    )
 
 
 def verdict(scene, summary, folder):
@@ -58,6 +65,10 @@ def verdict(scene, summary, folder):
         expected = oracle.classify(oracle.spectra(cube, valid), np.array(summary["initial_centers"])).classes
     except oracle.EmptyClass:
         return True, "mask, regions and place agree; a class was repaired, which the oracle cannot follow"
+    energies = [np.mean(entry["mean"]) for entry in summary["classes"]]
+    if np.isclose(energies[1:], energies[:-1], rtol=1e-12, atol=0).any():
+        is_same = len(set(zip(maps[0][valid], expected, strict=True))) == len(set(expected))
+        return is_same, "classes of equal energy, so compared without their numbers"
     differing = np.count_nonzero(maps[0][valid] != expected)
     return not differing, f"{differing} pixels differ from the oracle"
 

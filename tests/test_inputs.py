@@ -12,7 +12,17 @@ import rasterio.shutil
 from rasterio.io import MemoryFile
 from rasterio.transform import from_origin
 from rasterio.vrt import WarpedVRT
-from support import GRID, assert_refused, assert_same_maps, invoke, make_cube, small_blocks, write_envi, write_raster
+from support import (
+    GRID,
+    SAMPLES,
+    assert_refused,
+    assert_same_maps,
+    invoke,
+    make_cube,
+    small_blocks,
+    write_envi,
+    write_raster,
+)
 
 import kmr
 from kmr.io.gdal import without_secrets
@@ -215,6 +225,8 @@ PLAIN = "".join(",".join(map(str, row)) + "\n" for row in CENTRES)
     "text",
     [
         PLAIN.strip(),
+        PLAIN.replace("\n", ",checked\n"),
+        "".join(" ".join(f"{value:.18e}" for value in row) + "\n" for row in CENTRES),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", ",,\r"),
         PLAIN.replace(",", ";").replace(".", ","),
@@ -236,9 +248,10 @@ def test_centres_as_spreadsheets_save_them(tmp_path, cube, text):
         (PLAIN.replace(",92", "").encode(), "line 3"),
         (PLAIN.replace("92", "").encode(), "line 3"),
         (PLAIN.replace("21", "n/a").encode(), "line 1"),
-        (PLAIN.replace("20.5", "2O.5").encode(), "line"),
+        (PLAIN.replace("20.5", "2O.5").encode(), "line 1"),
         (PLAIN.replace(",", ";").replace("92", "1,234").encode(), "decimal mark"),
         (b"1,2,3,4,5,6\n" + PLAIN.encode(), "heading"),
+        (PLAIN.replace("20.5", "#DIV/0!").encode(), "line 1"),
         (b"1,2\n" * 6, "per column"),
         (PLAIN.encode("utf-16"), "UTF-8"),
         (b"\n", "rows"),
@@ -273,3 +286,9 @@ def test_large_tiff_chunks(tmp_path, interleave, shape, dtype, packing):
         path.write_bytes(content)
         with pytest.raises(kmr.InputError, match="damaged"):
             kmr.fit(path)
+
+
+def test_named_columns_of_centres_follow_the_band_names(tmp_path):
+    (tmp_path / "c.csv").write_text("id,NIR,Red\n1,4000,300\n2,100,200\n")
+    result = kmr.segment(SAMPLES / "farm.tif", bands="3,4", centers=tmp_path / "c.csv")
+    assert result.summary["initial_centers"] == [[300, 4000], [200, 100]]

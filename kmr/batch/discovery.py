@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kmr.errors import InputError, UsageError
 from kmr.io import envi
-from kmr.io.centers import read_text
+from kmr.io.documents import read_text
 from kmr.io.gdal import is_virtual, without_secrets
 from kmr.io.publish import staging_folder
 from kmr.io.rasters import file_stem

@@ -1,4 +1,4 @@
-"""kmr's JSON files: the model and the summary."""
+"""Text files: kmr's own JSON, and lists and tables from users."""
 
 import json
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from typing import Any
 from kmr.errors import InputError
 
 _MAX_BYTES = 1 << 30
+_MAX_TEXT = 256 << 20
 
 
 def to_json(document: Mapping[str, Any]) -> str:
@@ -32,3 +33,15 @@ def read_document(path: str | Path, kind: str, newest: int) -> dict[str, Any]:
     if type(version) is not int or not 1 <= version <= newest:
         raise InputError(f"{path} has format_version {version!r:.20}, but this kmr reads up to {newest}: upgrade kmr")
     return document
+
+
+def read_text(path: str) -> str:
+    """A list or a table that a person made."""
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            text = file.read(_MAX_TEXT)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if "\0" in text or len(text) == _MAX_TEXT:
+        raise InputError(f"{path} is not UTF-8 text under 256 MB: save it as UTF-8")
+    return text
