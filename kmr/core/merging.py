@@ -18,7 +18,7 @@ from kmr.options import Options
 
 SEED_SIZE = 16
 """`--merge` first absorbs regions under this size, whose boundaries are too short to judge."""
-STOP_COST = 12.0
+STOP_COST = 16.0
 """Where `auto` stops on three bands or fewer."""
 _ROUND_SHARE = 0.2
 _MOST_MEAN_VALUES = 1 << 24

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from kmr.kernels.records import Array
 TILE = 256
 _LOSSLESS = {"NONE", "DEFLATE", "LZW", "ZSTD", "LZMA", "PACKBITS", "LERC", "LERC_DEFLATE", "LERC_ZSTD"}
 _ALTERS_VALUES = {"NBITS", "DISCARD_LSB", "MAX_Z_ERROR", "MAX_Z_ERROR_OVERVIEW", "PIXELTYPE", "PHOTOMETRIC", "ALPHA"}
+_ALTERS_VALUES |= {"BYTE_ORDER"}
 _ALTERS_GRID = {"TILING_SCHEME", "TARGET_SRS", "RES", "EXTENT", "SUFFIX", "APPEND_SUBDATASET", "STREAMABLE_OUTPUT"}
 
 
@@ -69,14 +70,24 @@ class MapTarget:
         with gdal_session("cannot write the maps (is the disk full?)", OutputError):
             with contextlib.ExitStack() as stack:
                 writers = [
-                    _StripWriter(stack.enter_context(self._create(path, dtype, legend)))
+                    self._writer(stack, path, dtype, legend)
                     for path, dtype, legend in zip(paths, dtypes, (classes, None), strict=True)
                 ]
                 for pair in strips:
-                    for writer, strip in zip(writers, pair, strict=True):
-                        writer.add(strip)
+                    for write, strip in zip(writers, pair, strict=True):
+                        write(strip)
             for path, legend in zip(paths, (classes, None), strict=True):
                 self._finish(path, legend)
+
+    def _writer(
+        self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, classes: int | None
+    ) -> Callable[[Any], Any]:
+        dataset = self._create(path, dtype, classes)
+        if self.format.name != "ENVI":
+            return _StripWriter(stack.enter_context(dataset)).add
+        # GDAL makes the header. Python writes the pixels, since it reports every write that fails.
+        dataset.close()
+        return stack.enter_context(path.open("wb")).write
 
     def _create(self, path: Path, dtype: np.dtype, classes: int | None) -> Any:
         rows, cols = self.shape
@@ -100,7 +111,10 @@ class MapTarget:
                     os.replace(f"{path}{suffix}", f"{plain}{suffix}")
             options = {"COMPRESS": "DEFLATE", "RESAMPLING": "NEAREST", "BIGTIFF": "IF_SAFER", **self.format.options}
             level = {"LEVEL": "1"} if options["COMPRESS"].upper() == "DEFLATE" else {}
-            rasterio.shutil.copy(plain, path, driver="COG", **{"NUM_THREADS": self.threads, **level, **options})
+            try:
+                rasterio.shutil.copy(plain, path, driver="COG", **{"NUM_THREADS": self.threads, **level, **options})
+            except SystemError as error:  # How rasterio reports a failure that GDAL does not explain.
+                raise _incomplete(path) from error
             rasterio.shutil.delete(plain)
             _verify_tiff(path, self.format.options)
         if classes is not None:
@@ -127,13 +141,17 @@ class _StripWriter:
                 self._row, self._held = self._row + self._held, 0
 
 
+def _incomplete(path: Path) -> OutputError:
+    return OutputError(f"{path.name} could not be written in full: the disk or a quota may be full")
+
+
 def _verify_tiff(path: Path, options: Mapping[str, str]) -> None:
     """GDAL raises nothing when a write fails as the file closes."""
     with contextlib.suppress(InputError, OSError):
         chunks = TiffChunks.of(str(path))
-        if chunks and ("SPARSE_OK" in options or (chunks.sizes.all() and chunks.offsets.all())):
+        if chunks and chunks.are_disjoint() and ("SPARSE_OK" in options or chunks.sizes.all()):
             return
-    raise OutputError(f"{path.name} could not be written in full: the disk or a quota may be full")
+    raise _incomplete(path)
 
 
 def _add_class_names(path: Path, classes: int) -> None:
@@ -151,8 +169,8 @@ def _add_class_names(path: Path, classes: int) -> None:
 
 def _finish_envi(path: Path, classes: int | None) -> None:
     header = envi.read_header(str(path.with_suffix(".hdr")))
-    if header is None or "band names" not in header.fields or path.stat().st_size < header.layout().nbytes:
-        raise OutputError(f"{path.name} could not be written in full: the disk or a quota may be full")
+    if header is None or "band names" not in header.fields:
+        raise _incomplete(path)
     header.fields["description"] = "{kmr regions}" if classes is None else "{kmr classes}"
     if classes is not None:
         header.fields.update(

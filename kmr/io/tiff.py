@@ -62,6 +62,11 @@ class TiffChunks:
         require_size(path, size, int((offsets + sizes).max()))
         return cls(offsets, sizes, int(tags[_BITS][0]), order, is_tiled)
 
+    def are_disjoint(self) -> bool:
+        """They overlap if a write was lost on a disk that was full for a moment."""
+        order = np.argsort(self.offsets)
+        return bool((np.diff(self.offsets[order]) >= self.sizes[order][:-1]).all())
+
     def layout(self, dataset: Any) -> Layout | None:
         """The cube's layout, if the strips are plain and follow one another."""
         structure, dtype = dataset.tags(ns="IMAGE_STRUCTURE"), np.dtype(dataset.dtypes[0])
