@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kmr.errors import UsageError
-from kmr.io.documents import to_json
 from kmr.io.model import Model
 from kmr.io.publish import single_file
 from kmr.io.scene import describe_scene
-from kmr.options import FIT_OPTIONS, flag, split_settings
+from kmr.options import FIT_OPTIONS, FURTHER_OUTPUTS, flag, split_settings
 from kmr.pipeline.job import Progress, open_job
 from kmr.pipeline.outputs import open_outputs
 from kmr.pipeline.request import Request
@@ -20,7 +19,7 @@ from kmr.pipeline.stages import fit_scenes, segment_scene
 SceneLike: TypeAlias = Any
 """A path, an open rasterio dataset, a list of those to stack, or a (masked) array as (bands, rows, cols)."""
 PathLike: TypeAlias = str | os.PathLike
-_FILE_OPTIONS = ("table", "band_stats", "polygons", "preview", "co")
+_FILE_OPTIONS = (*FURTHER_OUTPUTS, "co")
 _RESOURCES = ("threads", "memory", "scheduler")
 
 
@@ -77,7 +76,7 @@ def fit_and_report(
     inputs = [file for scene in described for file in scene.files] + request.files
     with single_file(Path(out), overwrite, inputs) as draft:
         model, report = fit_scenes(described, request, progress)
-        draft.write_text(to_json(model.to_dict()))
+        draft.write_text(model.to_text())
     return model, report
 
 

@@ -26,9 +26,14 @@ class OutputError(KmrError):
 _EXTRAS = {"dask": ["distributed"], "plot": ["matplotlib"], "polygons": ["pyogrio", "pyarrow"]}
 
 
+def has_extra(extra: str) -> bool:
+    """Whether an extra is installed, without paying for its import."""
+    return all(map(find_spec, _EXTRAS[extra]))
+
+
 def require_extra(extra: str, feature: str) -> None:
-    """Refuse before any work if an optional dependency is absent, without paying for its import."""
-    if any(find_spec(module) is None for module in _EXTRAS[extra]):
+    """Refuse before any work if an optional dependency is absent."""
+    if not has_extra(extra):
         raise UsageError(f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in a clone of kmr")
 
 

@@ -21,6 +21,7 @@ MAX_TOLERANCE = 1000
 INITS = ("informed", "random", "kmeans++")
 DISTANCES = ("euclidean", "angle")
 FORMATS = ("GTiff", "COG", "ENVI")
+FURTHER_OUTPUTS = ("table", "band_stats", "polygons", "preview")
 FIT_OPTIONS = (
     *("k", "init", "init_clip", "centers", "seed", "restarts", "convergence", "max_iter", "reject_sigma", "reject"),
     *("bands", "blur_bands", "standardize", "distance"),

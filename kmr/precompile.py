@@ -4,13 +4,12 @@ import itertools
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from kmr.api import segment
-from kmr.errors import OutputError
+from kmr.errors import OutputError, has_extra
 from kmr.kernels.jit import cache_directory
 
 
@@ -22,6 +21,7 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
     if not folder or not os.access(folder, os.W_OK):
         raise OutputError(f"cannot write to the kernel cache ({folder or 'no home folder'}): set KMR_CACHE_DIR")
     values = np.random.default_rng(0).integers(1, 100, (3, 24, 24))
+    sketched = _sketched_scene()
     for dtype in dtypes:
         # Above 254 classes, labels take a wider type.
         for k, standardize in itertools.product((5, 255), (False, True)):
@@ -36,14 +36,14 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
                 extras: dict[str, Any] = {
                     "table": True,
                     "band_stats": True,
-                    "polygons": all(map(find_spec, ("pyogrio", "pyarrow"))),
+                    "polygons": has_extra("polygons"),
                 }
                 segment(values.astype(dtype), scratch, merge=3, **settings, **extras)
             settings["init"] = "informed"
             segment(values.astype(dtype), **settings)
         # Only a larger scene of many bands is sketched.
         for k in (5, 255):
-            segment(_sketched_scene().astype(dtype), k=k, init="random", max_iter=2, min_size=2)
+            segment(sketched.astype(dtype), k=k, init="random", max_iter=2, min_size=2)
         yield dtype
 
 

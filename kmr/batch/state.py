@@ -11,12 +11,11 @@ from kmr.batch.discovery import Found
 from kmr.io.gdal import without_secrets
 from kmr.io.rasters import SIDECARS
 from kmr.io.scene import stamp_files
-from kmr.options import flag
+from kmr.options import FURTHER_OUTPUTS, flag
 from kmr.pipeline.summary import stored_summary
 
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
-_EXTRAS = ("table", "band_stats", "polygons", "preview")
 
 
 @dataclass(frozen=True)
@@ -102,10 +101,12 @@ def _need(
     if overwrite:
         return PENDING, "--overwrite"
     stored = summary["options"]
-    differing = [name for name in options if name not in _EXTRAS and stored.get(name, options[name]) != options[name]]
-    added = [name for name in _EXTRAS if options[name] and not stored.get(name)]
+    differing = [
+        name for name in options if name not in FURTHER_OUTPUTS and stored.get(name, options[name]) != options[name]
+    ]
+    added = [name for name in FURTHER_OUTPUTS if options[name] and not stored.get(name)]
     if added:
-        differing += [name for name in _EXTRAS if stored.get(name) and not options[name]]
+        differing += [name for name in FURTHER_OUTPUTS if stored.get(name) and not options[name]]
     if differing:
         return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
     if summary["stacked_files"] > len(found.files):

@@ -31,14 +31,13 @@ def merge_regions(regions: Regions, legend: Legend, options: Options, require: R
     features, blocks, directions = legend.features, regions.blocks, options.connectivity // 2
     if options.merge:
         contrast.store_colours(blocks, features, legend.centers)
-        space, width = Space(None), contrast.AXES
+        space = Space(None)
     else:
         is_wide = features.size > MOST_AXES and features.size * regions.count > _MOST_MEAN_VALUES
         space = Space(features, legend.centers, is_wide)
-        width = space.width
     purpose = f"merging {regions.count:,} regions"
-    require(regions.count * (_BYTES_PER_REGION + 4 * padded(width)), purpose)
-    graph, classes = measure_regions(regions, space, width)
+    require(regions.count * (_BYTES_PER_REGION + 4 * padded(space.width)), purpose)
+    graph, classes = measure_regions(regions, space)
     sizes = graph.sizes.copy()
     spared = classes == len(legend.centers) + 1 if options.keep_rejects else None
 

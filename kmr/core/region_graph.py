@@ -29,7 +29,9 @@ class Space:
             # So that float32 means lose nothing to the data's offset or scale.
             self.origin = np.median(centres, axis=0)
             self.unit = float(np.median(np.abs(centres - self.origin).max(axis=1)) or np.abs(centres).max() or 1)
-        self.width = len(self.projection.axes if self.projection else self.origin)
+        self.width = (
+            contrast.AXES if features is None else len(self.projection.axes if self.projection else self.origin)
+        )
 
     def pixels(self, block: Block) -> Pixels:
         if self.features is None:
@@ -39,9 +41,9 @@ class Space:
         return as_pixels(self.projection.apply(self.features.pixels(block), block), tuple(range(self.width)))
 
 
-def measure_regions(regions: Regions, space: Space, width: int) -> tuple[Graph, Array]:
+def measure_regions(regions: Regions, space: Space) -> tuple[Graph, Array]:
     count = regions.count + 1
-    means, sizes = np.zeros((count, padded(width)), np.float32), np.zeros(count, np.int64)
+    means, sizes = np.zeros((count, padded(space.width)), np.float32), np.zeros(count, np.int64)
     classes = np.zeros(count, np.uint16)
     shares = regions.blocks.map(_measure_block, regions.name, space)
     for first, end, (ids, own_classes, own_sizes, own_means) in zip(

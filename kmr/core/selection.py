@@ -46,6 +46,11 @@ class Cube:
         return len(self.bands), self.rows, self.cols
 
     @property
+    def dtype(self) -> np.dtype:
+        """Holds every band's values."""
+        return np.result_type(*{band.dtype for band in self.bands})
+
+    @property
     def alpha_bands(self) -> tuple[int, ...]:
         return tuple(index for index, band in enumerate(self.bands) if band.opaque is not None)
 

@@ -112,6 +112,10 @@ class Model:
             "tie_order": (legend.tie_order + 1).tolist(),
         }
 
+    def to_text(self) -> str:
+        """The content of a model file."""
+        return to_json(self.to_dict())
+
     def digest(self) -> str:
         """The same for any two models that classify alike."""
         document = self.to_dict()
@@ -119,7 +123,7 @@ class Model:
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         with single_file(Path(path), overwrite) as draft:
-            draft.write_text(to_json(self.to_dict()))
+            draft.write_text(self.to_text())
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Model":

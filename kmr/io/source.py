@@ -176,7 +176,7 @@ def read_rows(scene: Scene, handles: Handles, start: int, stop: int) -> Array:
     if scene.array is not None:
         return np.ma.filled(scene.array[:, start:stop], 0)
     raster = scene.rasters[0]
-    cube = np.empty((len(scene.bands), stop - start, scene.cols), np.result_type(*{band.dtype for band in scene.bands}))
+    cube = np.empty((len(scene.bands), stop - start, scene.cols), scene.dtype)
     handles.read(Window(raster, range(1, len(cube) + 1), 0, (start, stop), (0, scene.cols)), cube)
     return cube
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from kmr.core.blocks import block_height, row_ranges
 from kmr.core.seeding import EXACT_PIXELS, sample_size
 from kmr.errors import LimitError
@@ -69,17 +67,13 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
     )
 
 
-def _itemsize(scene: Scene) -> int:
-    return np.result_type(*{band.dtype for band in scene.bands}).itemsize
-
-
 def _tally_bytes(scene: Scene, request: Request) -> int:
     return 24 * (request.classes + 12) * (len(scene.bands) + 4)
 
 
 def _shared_bytes(scene: Scene, request: Request) -> int:
     bands, rows, cols = scene.shape
-    sample = 2 * sample_size(request.classes) * bands * _itemsize(scene) * (rows * cols > EXACT_PIXELS)
+    sample = 2 * sample_size(request.classes) * bands * scene.dtype.itemsize * (rows * cols > EXACT_PIXELS)
     writing = 12 * min(rows, TILE) * cols
     return max(sample, writing) + 8 * _tally_bytes(scene, request)
 
@@ -93,12 +87,14 @@ def _cache_bytes(scene: Scene) -> int:
 def _thread_bytes(scene: Scene, request: Request) -> int:
     (bands, rows, cols), options = scene.shape, request.options
     pixels = min(rows, block_height(bands, cols)) * cols
-    block = 2 * pixels * bands * _itemsize(scene) + 4 * MEGABYTE * (bands if bands <= MAPPED_PLANES else 1)
+    block = 2 * pixels * bands * scene.dtype.itemsize + 4 * MEGABYTE * (bands if bands <= MAPPED_PLANES else 1)
     has_features = options.standardize or options.blur_bands or options.distance == "angle" or request.model
     doubles = 8 * pixels * bands * (bool(has_features) + 4 * options.band_stats)
     by_region = 120 * pixels * (options.table or options.polygons or options.merges)
     working = block + _BYTES_PER_BLOCK_PIXEL * pixels + doubles + by_region + 4 * _tally_bytes(scene, request)
     is_plain = len(scene.rasters) == 1 and scene.rasters[0].layout
     chunks = [0 if raster.layout else chunk_bytes(raster) for raster in scene.rasters if not is_plain]
-    decoding = block + 2 * min(WINDOW_BYTES, rows * cols * bands * _itemsize(scene)) + 3 * max(chunks) if chunks else 0
+    decoding = (
+        block + 2 * min(WINDOW_BYTES, rows * cols * bands * scene.dtype.itemsize) + 3 * max(chunks) if chunks else 0
+    )
     return _cache_bytes(scene) + max(working, decoding)

@@ -74,7 +74,7 @@ class Outputs:
                 [draft(name) for name in self.maps], model.k, dtypes, regions.strips()
             )
             if self.model:
-                draft(self.model).write_text(to_json(model.to_dict()))
+                draft(self.model).write_text(model.to_text())
         if "table" in extras or "polygons" in extras:
             from kmr.io.table import RegionTable
 
