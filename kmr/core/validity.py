@@ -11,6 +11,7 @@ from kmr.core.pixels import as_pixels, tile_dtype
 from kmr.kernels.records import Array
 
 LABELS = "labels"
+_FLOAT_TOLERANCE = 4 * float(np.finfo(np.float32).eps)
 
 
 @functools.lru_cache(maxsize=256)
@@ -26,6 +27,9 @@ def missing_range(value: float | None, stored: str) -> tuple[float, float]:
                 return (0.999 * extreme, np.inf) if value > 0 else (-np.inf, -0.999 * extreme)
         with np.errstate(over="ignore"):
             value = float(dtype.type(value))
+        # As for GDAL, which allows for a value that has been through float32.
+        margin = _FLOAT_TOLERANCE * abs(value) if np.isfinite(value) else 0
+        return value - margin, value + margin
     return value, value
 
 
@@ -75,7 +79,7 @@ def _surely_complete(cube: Array, positions: tuple[int, ...], nodata: Array, fil
     low = float(cube.min())
     if not is_float and (nodata[:, 1] < low).all():
         return True
-    if np.isnan(low) or (nodata[:, 0] == low).any():
+    if np.isnan(low) or ((nodata[:, 0] <= low) & (low <= nodata[:, 1])).any():
         return False
     high = float(cube.max())
     return bool(np.isfinite([low, high]).all() and ((nodata[:, 1] < low) | (nodata[:, 0] > high)).all())
