@@ -2,9 +2,14 @@
 
 from importlib.util import find_spec
 
+from kmr.redaction import without_secrets
+
 
 class KmrError(Exception):
     """A run failed for a reason that the message explains."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_secrets(message))
 
 
 class UsageError(KmrError, ValueError):
@@ -47,4 +52,4 @@ def one_line(error: BaseException) -> str:
         text = "out of memory: pass --memory with what this job may really use"
     else:
         text = f"unexpected {type(error).__name__}: {error}"
-    return " ".join(text.splitlines())
+    return without_secrets(" ".join(text.splitlines()))

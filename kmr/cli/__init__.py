@@ -12,6 +12,7 @@ import click
 
 from kmr.errors import UsageError, one_line
 from kmr.grants import OWN_PROCESS
+from kmr.redaction import without_secrets
 from kmr.version import __version__
 
 _COMMANDS = ("segment", "batch", "fit", "info", "evaluate", "sweep", "compile")
@@ -27,8 +28,8 @@ class _Failure(click.ClickException):
 
 
 def printable(text: str) -> str:
-    """File and band names must not be able to drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    """File and band names must not be able to drive the terminal, and URLs must not show their credentials."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in without_secrets(text))
 
 
 class _Commands(click.Group):
