@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,6 +37,12 @@ def granted_memory(root: Path = Path("/")) -> int:
     elif per_core := _variable("SLURM_MEM_PER_CPU"):
         limits.append(per_core * (_scheduler_cores() or 1) * _MEGABYTE)
     return min(limits)
+
+
+def address_space_limit() -> int | None:
+    """What `ulimit -v` or `ulimit -d` allows. Mapped files and reserved stacks count against it."""
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
 
 
 def _scheduler_cores() -> int | None:

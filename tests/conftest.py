@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from server import serving
 from support import make_cube, write_raster
 
 from kmr.grants import OWN_PROCESS
@@ -29,3 +30,19 @@ def scene(tmp_path, cube):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
+
+
+@pytest.fixture(scope="session")
+def _server_process():
+    with serving() as process:
+        yield process
+
+
+@pytest.fixture
+def server(_server_process, tmp_path):
+    """Serves `server.folder` at `server.url`."""
+    server = _server_process
+    server.folder = tmp_path / "served"
+    server.folder.mkdir()
+    server.url = server.reset(server.folder)
+    return server

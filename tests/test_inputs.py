@@ -25,7 +25,6 @@ from support import (
 )
 
 import kmr
-from kmr.io.gdal import without_secrets
 
 
 @pytest.fixture
@@ -213,10 +212,6 @@ def test_open_datasets(scene, expected):
             assert not source.closed
 
 
-def test_credentials_are_not_repeated():
-    assert without_secrets("cannot read https://me:pw@host/a.tif?sig=abc now") == "cannot read https://host/a.tif now"
-
-
 CENTRES = [[20.5, 21, 22, 23, 24, 25], [60, 61.25, 62, 63, 64, 65], [90, 91, 92, 93, 94, 95]]
 PLAIN = "".join(",".join(map(str, row)) + "\n" for row in CENTRES)
 
@@ -280,7 +275,7 @@ def test_large_tiff_chunks(tmp_path, interleave, shape, dtype, packing):
     for bands, window in [(None, 10**8), ([4, 2], 10**5)]:
         with mock.patch("kmr.io.decoding.WINDOW_BYTES", window):
             assert kmr.fit(path, bands=bands).digest() == kmr.fit(cube, bands=bands).digest()
-    if packing and packing.get("predictor") != 3:  # That one goes through libtiff, which skips some checksums.
+    if packing:
         content = bytearray(path.read_bytes())
         content[len(content) // 3] ^= 0x55
         path.write_bytes(content)

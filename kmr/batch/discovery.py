@@ -13,9 +13,9 @@ from pathlib import Path
 from kmr.errors import InputError, UsageError
 from kmr.io import envi
 from kmr.io.documents import read_text
-from kmr.io.gdal import is_virtual, without_secrets
+from kmr.io.names import is_virtual
 from kmr.io.publish import staging_folder
-from kmr.io.rasters import file_stem
+from kmr.io.rasters import dataset_stem, is_named_whole
 
 _RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".png", ".jpg", ".jpeg", ".img", ".bsq", ".bil", ".bip", ".pix"}
 _RASTER_SUFFIXES |= {".ntf", ".nitf", ".nc", ".h5", ".he5", ".hdf", ".gtiff"}
@@ -117,7 +117,8 @@ def _stacks(scenes: list[tuple[str, str]]) -> list[tuple[tuple[str, ...], str, s
 
 
 def _stem(path: str) -> str:
-    return file_stem(without_secrets(path), envi.header_beside(path))
+    header = envi.header_beside(path) if os.path.exists(path) else None
+    return dataset_stem(path, bool(header and is_named_whole(path, header)))
 
 
 def _folder_under(top: str, path: str) -> str:
@@ -165,7 +166,7 @@ def _scene_of(path: str, listing: Callable[[str], list[str]], is_named: bool) ->
             header = envi.read_header(path)
             if header and "spectral library" in header.file_type:
                 return None
-            return envi.data_beside(path, listing(folder))
+            return envi.data_beside(path, lambda folder, stem: listing(folder))
         except (InputError, OSError):
             # It will fail by name, unless its data files are scenes in their own right.
             siblings = (path[:-4] + suffix for suffix in envi.DATA_SUFFIXES)

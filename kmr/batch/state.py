@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from kmr.batch.discovery import Found
-from kmr.io.gdal import without_secrets
-from kmr.io.rasters import SIDECARS
-from kmr.io.scene import stamp_files
+from kmr.io.sidecars import sidecars
+from kmr.io.stamps import stamp_file
 from kmr.options import FURTHER_OUTPUTS, flag
 from kmr.pipeline.summary import stored_summary
+from kmr.redaction import without_secrets
 
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
@@ -85,7 +85,7 @@ def _place(found: Found, folder: Path) -> tuple[str, dict[str, Any] | None]:
 def _is_of(summary: dict[str, Any], path: str) -> bool:
     if not summary["inputs"] or not os.path.exists(path):
         return summary.get("scene") == without_secrets(path)
-    then, now = summary["inputs"][0], stamp_files([os.path.abspath(path)])[0]
+    then, now = summary["inputs"][0], stamp_file(os.path.abspath(path))
     if os.path.exists(then["path"]):
         return os.path.samefile(then["path"], path)
     return _unplaced(then) == _unplaced(now)  # The tree was moved, or is mounted elsewhere.
@@ -124,7 +124,7 @@ def _has_changed(stamps: list[dict[str, Any]], paths: tuple[str, ...]) -> bool:
         s["path"] if os.path.exists(s["path"]) else os.path.join(here, os.path.basename(s["path"])) for s in stamps
     ]
     names = set(map(os.path.basename, files))
-    present = (path + end for path in paths for end in ("", *SIDECARS) if os.path.isfile(path + end))
-    return not names.issuperset(map(os.path.basename, present)) or list(map(_unplaced, stamp_files(files))) != list(
+    present = (file for path in paths if os.path.isfile(path) for file in (path, *sidecars(path)))
+    return not names.issuperset(map(os.path.basename, present)) or list(map(_unplaced, map(stamp_file, files))) != list(
         map(_unplaced, stamps)
     )

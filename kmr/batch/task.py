@@ -16,7 +16,8 @@ from kmr.errors import InputError, LimitError, one_line
 from kmr.io import envi
 from kmr.io.model import Model
 from kmr.io.publish import BusyError
-from kmr.io.scene import ChangedError, describe_scene, stamp_files
+from kmr.io.scene import ChangedError, describe_scene
+from kmr.io.stamps import stamp_file
 from kmr.pipeline.outputs import open_outputs
 from kmr.pipeline.request import Request
 from kmr.pipeline.stages import segment_scene
@@ -48,7 +49,7 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
     plan = settings.plan(found)
     if plan.status != state.PENDING:
         return plan.report()
-    stamps = stamp_files([*found.files, *filter(None, map(envi.header_beside, found.files))])
+    stamps = list(map(stamp_file, [*found.files, *filter(None, map(envi.header_beside, found.files))]))
     try:
         try:
             return _segment(settings, found, plan)
@@ -95,7 +96,7 @@ def _require_settled(name: str, stamps: list[dict[str, Any]]) -> None:
     files = [stamp["path"] for stamp in stamps]
     ages = [time.time() - stamp["mtime_ns"] / 1e9 for stamp in stamps if stamp["mtime_ns"]]
     time.sleep(max([0, *(min(SETTLE_SECONDS, SETTLE_SECONDS - age) for age in ages if age > -SETTLE_SECONDS)]))
-    if stamp_files(files) != stamps or any(map(_is_open_for_writing, files)):
+    if list(map(stamp_file, files)) != stamps or any(map(_is_open_for_writing, files)):
         raise ChangedError(name)
 
 

@@ -21,8 +21,8 @@ def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:
             found = kmr.info(shared.one_scene(scene, stack), progress=progress, **settings)
         lines = _lines(found, console.verbose)
     except ContainerError as container:
-        found = {"scene": scene[0], "subdatasets": container.subdatasets}
-        lines = [("container", scene[0]), *(("subdataset", name) for name in container.subdatasets)]
+        found = {"scene": container.name, "subdatasets": container.subdatasets}
+        lines = [("container", container.name), *(("subdataset", name) for name in container.subdatasets)]
     console.result(found)
     for name, text in [] if console.as_json else lines:
         click.echo(printable(f"{name:<13}{text}"))

@@ -1,53 +1,90 @@
-"""How kmr talks to GDAL: its settings, its errors, and its virtual files."""
+"""How kmr talks to GDAL: its settings, its errors and its threads."""
 
 import contextlib
-import ctypes
-import functools
 import logging
 import os
-import re
 import threading
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import rasterio
-import rasterio._base
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from kmr.errors import InputError, KmrError
-from kmr.kernels.records import Array
+from kmr.host import SharedSetting, ignoring_warnings
+from kmr.io.libgdal import libgdal
+from kmr.redaction import without_secrets
 
 _SETTINGS = {
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # A truncated JPEG would read as grey.
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path reads a truncated PNG without an error.
-    "CPL_VSIL_GZIP_WRITE_PROPERTIES": False,  # Never write beside an input.
-    "GDAL_ONE_BIG_READ": False,  # That path reads a short raw file as zeros.
-    "RAW_CHECK_FILE_SIZE": False,  # kmr's own check is exact, and names the cause.
+    "GDAL_NUM_THREADS": "1",  # On GDAL's own threads, a failed read raises nothing. kmr reads on its own.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES",  # A truncated JPEG would read as grey.
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # That path reads a truncated PNG without an error.
+    "GDAL_ONE_BIG_READ": "NO",  # That path reads a short raw file as zeros.
+    "GTIFF_IGNORE_READ_ERRORS": "NO",
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # Never write beside an input.
+    "RAW_CHECK_FILE_SIZE": "NO",  # kmr's own check is exact, and names the cause.
 }
-_opening = threading.Lock()
+GDAL_ERRORS = RasterioError, CPLE_BaseError, UnicodeError, SystemError
+"""The last is how rasterio reports a failure that GDAL does not explain."""
+block_cache = SharedSetting(lambda: libgdal().GDALGetCacheMax64(), lambda size: libgdal().GDALSetCacheMax64(size), sum)
+"""The bytes of decoded tiles that GDAL keeps."""
+_thread = threading.local()
+_is_forked = False
 
 
 @contextlib.contextmanager
-def gdal_session(failure: str, error: type[KmrError] = InputError, **settings: Any) -> Iterator[None]:
-    """Run GDAL calls with kmr's settings, and turn its errors into one line that starts with `failure`."""
+def gdal_session(failure: str, error: type[KmrError] = InputError, source: str = "") -> Iterator[None]:
+    """Run GDAL calls with kmr's settings, and turn its errors into one line that starts with `failure`.
+
+    `source` is the name that GDAL was given, whose credentials are then kept out of that line.
+    """
     try:
-        is_set = rasterio.env.hasenv() and (_SETTINGS | settings).items() <= rasterio.env.getenv().items()
-        with contextlib.nullcontext() if is_set else rasterio.Env.from_defaults(**_SETTINGS, **settings):
+        with contextlib.nullcontext() if getattr(_thread, "has_session", False) else _outermost_session():
             yield
-    except (RasterioError, CPLE_BaseError, UnicodeError) as caught:
-        cause: BaseException = caught
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        raise error(without_secrets(f"{failure}: {cause}")) from caught
+    except GDAL_ERRORS as caught:
+        cause = root_cause(caught)
+        safe = without_secrets(cause, source)
+        raise error(f"{failure}: {safe}") from (caught if safe == cause and "?" not in source else None)
+
+
+@contextlib.contextmanager
+def _outermost_session() -> Iterator[None]:
+    environment = contextlib.nullcontext() if rasterio.env.hasenv() else rasterio.Env.from_defaults()
+    with environment, gdal_settings(_SETTINGS):
+        _thread.has_session = True
+        try:
+            yield
+        finally:
+            _thread.has_session = False
+
+
+@contextlib.contextmanager
+def gdal_settings(settings: dict[str, str]) -> Iterator[None]:
+    """For this thread alone. On the main thread, `rasterio.Env` would set them for the host's threads too."""
+    library = libgdal()
+    before = {name: library.CPLGetThreadLocalConfigOption(name.encode(), None) for name in settings}
+    try:
+        for name, value in settings.items():
+            library.CPLSetThreadLocalConfigOption(name.encode(), value.encode())
+        yield
+    finally:
+        for name, old in before.items():
+            library.CPLSetThreadLocalConfigOption(name.encode(), old)
+
+
+def root_cause(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return str(error)
 
 
 @contextlib.contextmanager
 def complaints() -> Iterator[list[str]]:
-    """Collect GDAL's warnings, which rasterio only logs."""
+    """Collect the warnings that GDAL gives on this thread, which rasterio only logs."""
     heard: list[str] = []
-    handler, logger = logging.Handler(logging.WARNING), logging.getLogger("rasterio")
+    thread, handler, logger = threading.get_ident(), logging.Handler(logging.WARNING), logging.getLogger("rasterio")
+    handler.addFilter(lambda record: threading.get_ident() == thread)
     handler.emit = lambda record: heard.append(record.getMessage())  # type: ignore[method-assign]
     logger.addHandler(handler)
     try:
@@ -58,47 +95,19 @@ def complaints() -> Iterator[list[str]]:
 
 def open_dataset(name: str | os.PathLike, mode: str = "r", **options: Any) -> Any:
     """`rasterio.open`, but a raster without georeferencing is no cause for a warning."""
-    with _opening, warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+    with ignoring_warnings(NotGeoreferencedWarning):
         # rasterio would take a relative name such as `zip:1.tif` for a URL.
         return rasterio.open(os.path.abspath(name) if os.path.lexists(name) else name, mode, **options)
 
 
-def without_secrets(text: str) -> str:
-    """Signed URLs carry credentials, which must reach no log or summary."""
-    return re.sub(r"(://[^\s?'\"]*|/vsi\w+)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s@]*@", "://", text))
+def compression_threads(wanted: int) -> int:
+    """A forked child has GDAL's thread pool but none of its threads, and would wait for them for ever."""
+    return 1 if _is_forked else wanted
 
 
-def is_virtual(name: str) -> bool:
-    return name.startswith("/vsi") or ("://" in name and not os.path.lexists(name))
+def _after_fork() -> None:
+    global _is_forked
+    _is_forked = True
 
 
-@functools.cache
-def _library() -> Any:
-    """GDAL's public C functions, from the copy that rasterio has loaded."""
-    library = ctypes.CDLL(rasterio._base.__file__)
-    library.VSIFOpenL.restype = library.CPLZLibInflate.restype = ctypes.c_void_p
-    library.VSIFTellL.restype = ctypes.c_uint64
-    return library
-
-
-def inflate(packed: Array, out: Array) -> int:
-    """The bytes written to `out`, or 0 if `packed` is damaged. GDAL's libdeflate is twice as fast as Python's zlib."""
-    written = ctypes.c_size_t()
-    sizes = ctypes.c_size_t(packed.nbytes), ctypes.c_size_t(out.nbytes)
-    succeeded = _library().CPLZLibInflate(packed.ctypes, sizes[0], out.ctypes, sizes[1], ctypes.byref(written))
-    return written.value if succeeded else 0
-
-
-def virtual_file(name: str, head: int = 0) -> tuple[int, bytes] | None:
-    """The size and first bytes of a file that only GDAL can open. rasterio has no call for this."""
-    library = _library()
-    handle = ctypes.c_void_p(library.VSIFOpenL(os.fsencode(name), b"rb"))
-    if not handle:
-        return None
-    buffer = ctypes.create_string_buffer(head)
-    count = library.VSIFReadL(buffer, ctypes.c_size_t(1), ctypes.c_size_t(head), handle)
-    library.VSIFSeekL(handle, ctypes.c_uint64(0), os.SEEK_END)
-    size = library.VSIFTellL(handle)
-    library.VSIFCloseL(handle)
-    return size, buffer.raw[:count]
+os.register_at_fork(after_in_child=_after_fork)

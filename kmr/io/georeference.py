@@ -1,11 +1,15 @@
 """Where a raster lies: read from the input, written to every output, and compared between grids."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from rasterio import Affine
 from rasterio.crs import CRS
+
+from kmr.io import names
+from kmr.io.standins import Location
 
 _GRID_TOLERANCE = 0.01
 """Pixels by which two grids' corners may differ, since headers round their numbers."""
@@ -33,6 +37,17 @@ class Georeference:
             geolocation=dataset.tags(ns="GEOLOCATION"),
             is_point=dataset.tags().get("AREA_OR_POINT", "").lower() == "point",
         )
+
+    def relocated(self, location: Location) -> "Georeference":
+        """With the geolocation arrays of the raster at `location` named so that they open from any folder."""
+        tags, folder = dict(self.geolocation), os.path.dirname(names.file_of(location.name))
+        for key in tags.keys() & {"X_DATASET", "Y_DATASET"}:
+            name = location.original(tags[key])
+            file, is_relative = names.file_of(name), tags.pop(f"{key}_RELATIVE_TO_SOURCE", "").upper() == "YES"
+            if is_relative or (not os.path.exists(file) and os.path.exists(os.path.join(folder, file))):
+                name = names.with_part(name, file, os.path.join(folder, file))
+            tags[key] = names.shown(names.absolute(name)).encode(errors="backslashreplace").decode()
+        return replace(self, geolocation=tags)
 
     def write_to(self, dataset: Any) -> None:
         if self.is_point:

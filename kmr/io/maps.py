@@ -14,10 +14,11 @@ import rasterio.shutil
 
 from kmr.errors import InputError, OutputError, UsageError
 from kmr.io import envi
+from kmr.io.files import LocalFile
 from kmr.io.gdal import complaints, gdal_session, open_dataset
 from kmr.io.georeference import Georeference
 from kmr.io.palette import class_colours, class_names
-from kmr.io.tiff import TiffChunks
+from kmr.io.tiff import TiffImage
 from kmr.kernels.records import Array
 
 TILE = 256
@@ -147,8 +148,8 @@ def _incomplete(path: Path) -> OutputError:
 
 def _verify_tiff(path: Path, options: Mapping[str, str]) -> None:
     """GDAL raises nothing when a write fails as the file closes."""
-    with contextlib.suppress(InputError, OSError):
-        chunks = TiffChunks.of(str(path))
+    with contextlib.suppress(InputError), LocalFile(str(path)) as file:
+        chunks = TiffImage.of(file)
         if chunks and chunks.are_disjoint() and ("SPARSE_OK" in options or chunks.sizes.all()):
             return
     raise _incomplete(path)

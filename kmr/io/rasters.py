@@ -1,37 +1,42 @@
 """Describe one raster file from its metadata, and refuse what kmr would misread."""
 
-import contextlib
-import math
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 
 from kmr.core.selection import Band
 from kmr.errors import InputError
-from kmr.io import envi
-from kmr.io.gdal import gdal_session, is_virtual, open_dataset, without_secrets
+from kmr.io import envi, names
+from kmr.io.bands import describe_bands
+from kmr.io.files import exists, open_file
+from kmr.io.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.io.georeference import Georeference
-from kmr.io.raw import Layout, require_size
-from kmr.io.tiff import TiffChunks, Unpacker
+from kmr.io.integrity import HIDES_FAILED_READS, check_archive, check_dataset
+from kmr.io.raw import Layout
+from kmr.io.remote import with_retries
+from kmr.io.sidecars import files_behind, is_vrt, sidecars
+from kmr.io.standins import Location
+from kmr.io.tiff import TiffImage
+from kmr.io.unpacking import Unpacker
 from kmr.options import MAX_BANDS
 
 MAX_SIDE = 1_000_000
 MAX_PIXELS = 1 << 36
-SIDECARS = (".aux.xml", ".msk")
-"""Files beside a raster that change how it reads."""
-_NANOMETRES = {"nm": 1, "nanometer": 1, "nanometre": 1, "um": 1e3, "µm": 1e3, "micron": 1e3, "micrometer": 1e3}
-_NANOMETRES |= {"micrometre": 1e3, "mm": 1e6, "millimeter": 1e6, "angstrom": 0.1}
+_INTERLEAVES = {"bsq": "band", "bil": "line", "bip": "pixel"}
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_COPIED_STARTS = (b"CDF", b"PCIDSK", b"RUU CROSS", b"\x1f\x8b")
+"""Classic NetCDF, PCIDSK and PCRaster, whose drivers hide failed reads; and gzip, which cannot be read in parts."""
 
 
 class ContainerError(InputError):
     """The file holds several rasters."""
 
     def __init__(self, name: str, subdatasets: list[str]) -> None:
-        self.subdatasets = subdatasets
+        self.name = name
+        self.subdatasets = subdatasets = [names.shown(subdataset) for subdataset in subdatasets]
         listed = ", ".join(subdatasets[:20]) + ", ... (kmr info lists all)" * (len(subdatasets) > 20)
         super().__init__(f"{name} is a container: name one of its subdatasets, or --stack several: {listed}")
 
@@ -40,8 +45,7 @@ class ContainerError(InputError):
 class Raster:
     name: str
     """As the user gave it, less any credentials."""
-    location: str
-    """What GDAL opens, from any working folder."""
+    location: Location
     stem: str
     driver: str
     rows: int
@@ -59,11 +63,23 @@ class Raster:
     """`shared` or `own`, if the bands have a mask that is neither nodata nor alpha."""
     has_palette: bool
     layout: Layout | None = None
-    """Set if the pixels can be used straight from the file."""
+    """Set if the pixels lie uncompressed in `pixel_file`."""
     unpacker: Unpacker | None = None
+    is_gzipped: bool = False
+    open_settings: dict[str, str] = field(default_factory=dict)
+    """What GDAL is to be set to while it reads this raster."""
     notes: tuple[str, ...] = ()
     dataset: Any = field(default=None, repr=False)
     """The caller's open dataset, where it cannot be opened again by name."""
+
+    @property
+    def pixel_file(self) -> str:
+        """The file that `layout` or `unpacker` describes."""
+        return "/vsigzip/" * self.is_gzipped + (self.location.opened if self.location.is_copied else self.location.name)
+
+    @property
+    def is_mappable(self) -> bool:
+        return bool(self.layout and not self.layout.is_padded and not self.pixel_file.startswith("/vsi"))
 
 
 def check_limits(name: str, shape: tuple[int, ...]) -> None:
@@ -83,169 +99,191 @@ def describe_raster(source: Any) -> Raster:
         is_plain_file = type(source).__name__ == "DatasetReader" and os.path.isfile(source.name) and not source.options
         if is_plain_file:
             return describe_raster(source.name)
-        with gdal_session(f"cannot read {source.name}"):
-            return _describe(source, source.name, None, borrowed=True)
+        with gdal_session(f"cannot read {source.name}", source=source.name):
+            raster = _describe(source, source.name, Location(source.name), None)
+        return replace(raster, is_sequential=True, dataset=source)
     name = os.fspath(source)
     try:
-        with gdal_session(f"cannot read {name}"):
+        with gdal_session(f"cannot read {names.shown(name)}", source=name):
             return _describe_file(name)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or name}: {error.strerror}") from error
 
 
 def _describe_file(name: str) -> Raster:
-    if not is_virtual(name) and not (re.match(r"\w{2,}:", name) and not os.path.lexists(name)):
-        if os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)):
-            raise InputError(f"{name} is a pipe or a device, but kmr needs a file that it can read twice")
+    if not names.is_virtual(name) and names.file_of(name) == name and not re.match(r"\w{2,}:", name):
         if os.path.isdir(name) and not name.rstrip("/").lower().endswith(".zarr"):
             raise InputError(f"{name} is a folder: use kmr batch for many scenes, or --stack for one file per band")
-        if not os.path.getsize(name):
+        if not os.path.getsize(name) and os.path.isfile(name):
             raise InputError(f"{name} is empty")
-    header_path = name if envi.is_header(name) else envi.header_beside(name)
-    if header_path == name:
-        name = envi.data_beside(name)
-    header = envi.read_header(header_path) if header_path else None
-    if header and header.file_type != "tiff" and not _has_own_format(name):
-        check_limits(header.path, header.layout().shape)
-        if header.is_plain:
-            with contextlib.suppress(OSError), open_dataset(name, driver="ENVI") as dataset:
-                if os.path.abspath(header.path) in dataset.files or is_virtual(name):
-                    return _describe(dataset, name, header)
-        with envi.open_tidied(header) as dataset:
-            return _describe(dataset, name, header)
-    with open_dataset(name) as dataset:
-        if dataset.driver == "ENVI":
-            header = envi.read_header(next(filter(envi.is_header, dataset.files)))
-            name = dataset.files[0]
-        elif header and header.file_type != "tiff":
-            header = None
-        return _describe(dataset, name, header)
+    whole = names.absolute(name)
+    files = files_behind(whole)
+    for file in files:
+        if not names.is_remote(file) and not os.path.isdir(file):
+            open_file(file).close()  # Refuses a pipe, on which GDAL would wait for ever.
+    location = Location(whole, _needs_copy(whole, files))
+    raster = _describe_location(name, location)
+    if raster.driver in HIDES_FAILED_READS and not raster.layout and names.is_remote(location.opened):
+        raster = _describe_location(name, Location(whole, is_copied=True))
+    if raster.location.name != whole:  # It was named by its header.
+        files = files_behind(raster.location.name)
+    return replace(raster, files=tuple(dict.fromkeys([*files[:1], *raster.files, *files])))
 
 
-def _has_own_format(name: str) -> bool:
-    """A GeoTIFF or a picture that merely shares its stem with an ENVI header."""
-    return name.lower().endswith((".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt", ".nc", ".h5"))
+def _needs_copy(whole: str, files: list[str]) -> bool:
+    """Whether a remote file is to be fetched whole, since GDAL could not be trusted to read it in parts."""
+    outer = names.outer_file(whole)
+    if not names.is_remote(outer):
+        return False
+    with open_file(outer) as file:
+        if outer != names.file_of(whole) or names.shown(outer).lower().endswith((".nc", ".nc4")):
+            return True
+        if envi.is_header(outer) or envi.header_of(outer):
+            return False
+        # GDAL looks for no sidecars behind a signed URL.
+        return file.read_at(0, 16).startswith(_COPIED_STARTS) or (
+            "?" in outer and outer in files[:1] and len(files) > 1
+        )
 
 
-def _describe(dataset: Any, name: str, header: envi.Header | None, borrowed: bool = False) -> Raster:
-    shown = without_secrets(name)
+def _describe_location(name: str, location: Location) -> Raster:
+    file = names.file_of(location.opened if location.is_copied else location.name)
+    check_archive(file)
+    if envi.is_header(file):
+        header, data = envi.read_header(file), envi.data_beside(file)
+        name = _renamed(name, location.original(file), location.original(data))
+        location, file = location.beside(data), data
+    else:
+        header = envi.header_of(file) if file == location.name or location.is_copied else None
+    if header and header.file_type != "tiff" and not envi.has_own_format(file):
+        return _describe_envi(name, location, header, file)
+    beside = envi.header_beside(file) if not header and exists(file) else None
+    header = header or (envi.read_header(beside) if beside else None)
+    header = header if header and header.file_type == "tiff" else None
+    return with_retries(location.opened, lambda: _describe_by_gdal(name, location, header))
+
+
+def _renamed(name: str, header: str, data: str) -> str:
+    """The data file of a header, spelled as the user spelled the header."""
+    old, new = (os.path.basename(names.shown(each)) for each in (header, data))
+    return names.shown(name).removesuffix(old) + new
+
+
+def _describe_envi(name: str, location: Location, header: envi.Header, data: str) -> Raster:
+    layout = header.layout()
+    check_limits(header.path, layout.shape)
+    with envi.open_metadata(header, data) as dataset:
+        raster = _describe(dataset, name, location, header)
+    if header.is_gzipped and names.is_remote(data):
+        location = Location(data, is_copied=True)
+        data = location.opened
+    masks = None
+    if exists(mask := names.with_suffix(data, ".msk")):
+        with open_dataset(Location(mask).opened) as dataset:
+            masks = "shared" if dataset.count == 1 else "own"
+    files = [names.outer_file(location.name), names.outer_file(location.original(header.path))]
+    return replace(
+        raster,
+        location=location,
+        files=tuple(files),
+        is_sequential=raster.is_sequential or header.is_gzipped,
+        interleave=_INTERLEAVES[layout.interleave] if layout.shape[0] > 1 else "band",
+        masks=masks,
+        layout=layout,
+        is_gzipped=header.is_gzipped,
+        notes=tuple(envi.check_data(header, data)),
+    )
+
+
+def _describe_by_gdal(name: str, location: Location, header: envi.Header | None) -> Raster:
+    opened, image, settings = location.opened, None, {}
+    file = names.file_of(opened)
+    if file == opened and exists(file):
+        with open_file(file) as stream:
+            image = TiffImage.of(stream) if stream.read_at(0, 4) in _TIFF_STARTS else None
+    if names.is_remote(file):
+        for sidecar in (beside := sidecars(file)):
+            with open_file(sidecar) as stream:
+                stream.preload(0, min(stream.size, 1 << 20))
+        if image or (envi.has_own_format(file) and not is_vrt(file)):
+            settings = _only_these(file, beside)
+    with gdal_settings(settings), open_dataset(opened) as dataset:
+        if dataset.driver == "ENVI":  # Under a name that usually means another format.
+            own = envi.read_header(next(filter(envi.is_header, dataset.files)))
+            return _describe_envi(name, location, own, file) if own else _describe(dataset, name, location, None)
+        raster = replace(_describe(dataset, name, location, header), open_settings=settings)
+        check_dataset(dataset, file)
+        if not image or dataset.driver != "GTiff":
+            return raster
+        shape, dtype = (dataset.count, *dataset.shape), raster.bands[0].dtype
+    return replace(
+        raster,
+        interleave="pixel" if image.depth > 1 else "band",
+        layout=image.layout(shape, dtype),
+        unpacker=image.unpacker(shape, dtype, names.is_remote(file)),
+    )
+
+
+def _only_these(file: str, beside: list[str]) -> dict[str, str]:
+    """Settings under which GDAL asks a server for no other files. It would take a failed request for a missing one."""
+    if not beside:
+        return {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
+    return {"CPL_VSIL_CURL_ALLOWED_EXTENSIONS": ",".join(os.path.basename(name) for name in (file, *beside))}
+
+
+def _describe(dataset: Any, name: str, location: Location, header: envi.Header | None) -> Raster:
+    shown = names.shown(name)
     if not dataset.count:
         if dataset.subdatasets:
-            raise ContainerError(shown, dataset.subdatasets)
+            raise ContainerError(shown, [_as_named(each, name, location) for each in dataset.subdatasets])
         raise InputError(f"{shown} holds no raster bands")
     check_limits(shown, (dataset.count, *dataset.shape))
     if any(dtype.startswith("complex") for dtype in dataset.dtypes):
         raise InputError(
             f"{shown} holds complex numbers: segment their amplitude, DERIVED_SUBDATASET:AMPLITUDE:{shown}"
         )
-    files, notes, layout, unpacker = list(dataset.files), [], None, None
-    files += [name + suffix for suffix in SIDECARS]
-    if header:
-        files = [name, header.path, *(file for file in files if not file.startswith("/vsimem/"))]
-    if header and dataset.driver == "ENVI":
-        notes = envi.check_data(header, name)
-        if not (header.is_gzipped or is_virtual(name) or "major frame offsets" in header.fields):
-            layout = header.layout()
-    elif dataset.driver == "GTiff" and os.path.isfile(name) and not borrowed:
-        chunks = TiffChunks.of(name)
-        layout, unpacker = (chunks.layout(dataset), chunks.unpacker(dataset)) if chunks else (None, None)
-    elif not borrowed:
-        _check_parts(dataset, name)
-
-    structure = dataset.tags(ns="IMAGE_STRUCTURE")
     flags = [set(band) for band in dataset.mask_flag_enums]
     masked = [not band & {MaskFlags.all_valid, MaskFlags.alpha} and band != {MaskFlags.nodata} for band in flags]
-    is_archived = bool(header and header.is_gzipped) or bool(re.search(r"/vsi(gzip|zip|tar)", "".join(files[:1])))
+    is_archived = bool(re.search(r"/vsi(gzip|zip|tar)", location.name))
+    reported = [names.outer_file(names.absolute(location.original(file))) for file in dataset.files]
+    # Of a VRT's remote tiles, `files_behind` knows the names that open.
+    files = [file for file in reported if os.path.isfile(file) or (names.is_remote(file) and dataset.driver != "VRT")]
     return Raster(
         name=shown,
-        location=_location(name, dataset.files),
-        stem=_stem(shown, dataset.files, header),
+        location=location,
+        stem=dataset_stem(name, header is not None and is_named_whole(location.name, location.original(header.path))),
         driver=dataset.driver,
         rows=dataset.height,
         cols=dataset.width,
-        bands=_bands(dataset, header),
-        georeference=Georeference.of(dataset),
-        files=tuple(dict.fromkeys(os.path.abspath(file) for file in files if os.path.isfile(file))),
+        bands=describe_bands(dataset, header),
+        georeference=Georeference.of(dataset).relocated(location),
+        files=tuple(files),
         chunk=dataset.block_shapes[0],
-        interleave=structure.get("INTERLEAVE", "band").lower() if dataset.count > 1 else "band",
-        is_sequential=borrowed or is_archived or dataset.driver in ("PNG", "JPEG", "GIF", "WEBP"),
+        interleave=dataset.tags(ns="IMAGE_STRUCTURE").get("INTERLEAVE", "band").lower()
+        if dataset.count > 1
+        else "band",
+        is_sequential=is_archived or dataset.driver in ("PNG", "JPEG", "GIF", "WEBP"),
         masks=None if not any(masked) else "shared" if all(MaskFlags.per_dataset in band for band in flags) else "own",
         has_palette=ColorInterp.palette in dataset.colorinterp,
-        layout=layout,
-        unpacker=unpacker,
-        notes=tuple(notes),
-        dataset=dataset if borrowed else None,
     )
 
 
-def _check_parts(dataset: Any, name: str) -> None:
-    """Two more ways in which GDAL reads a short file as zeros: ENVI behind a VRT, and classic NetCDF."""
-    for file in filter(os.path.isfile, dataset.files):
-        if dataset.driver == "netCDF":
-            with open(file, "rb") as opened:
-                if opened.read(3) == b"CDF":
-                    stored = dataset.height * dataset.width * sum(np.dtype(dtype).itemsize for dtype in dataset.dtypes)
-                    require_size(file, os.path.getsize(file), stored)
-        elif file != os.path.abspath(name) and not envi.is_header(file) and not _has_own_format(file):
-            header_path = envi.header_beside(file) if dataset.driver == "VRT" else None
-            if header_path and (header := envi.read_header(header_path)):
-                envi.check_data(header, file)
+def _as_named(subdataset: str, name: str, location: Location) -> str:
+    """With the container's file spelled as the user spelled it."""
+    typed = names.outer_file(name)
+    return location.original(subdataset).replace(names.outer_file(location.name), typed, os.path.exists(typed))
 
 
-def _location(name: str, files: list[str]) -> str:
-    if os.path.lexists(name):
-        return os.path.abspath(name)
-    is_subdataset = files and os.path.isfile(files[0])
-    return name.replace(files[0], os.path.abspath(files[0]), 1) if is_subdataset else name
+def is_named_whole(data: str, header: str) -> bool:
+    """Whether an ENVI data file has dots in its name but no extension, as its header's name shows."""
+    data, header = names.shown(data), names.shown(header)
+    suffix = os.path.splitext(data)[1].lower()
+    return header[:-4] == data and suffix not in envi.DATA_SUFFIXES and not envi.has_own_format(data)
 
 
-def _stem(name: str, files: list[str], header: envi.Header | None) -> str:
-    if not os.path.lexists(name) and files and re.match(r"\w{2,}:(?!//)", name):
-        file = os.path.basename(files[0])
-        variable = re.sub(r"[^\w.-]+", "_", name.rpartition(file)[2]).strip("_")
-        return os.path.splitext(file)[0] + f"_{variable}" * bool(variable)
-    return file_stem(name, header.path if header else None)
-
-
-def file_stem(name: str, header: str | None = None) -> str:
-    """The STEM of a file's outputs. ENVI data files often have dots but no extension."""
-    base = os.path.basename(name.rstrip("/")).removesuffix(".gz")
-    stem, suffix = os.path.splitext(base)
-    is_whole = header and header[:-4] == name and suffix.lower() not in envi.DATA_SUFFIXES and not _has_own_format(name)
-    return base if is_whole else stem
-
-
-def _bands(dataset: Any, header: envi.Header | None) -> tuple[Band, ...]:
-    count = dataset.count
-    tags = [{key.lower(): value for key, value in dataset.tags(index).items()} for index in dataset.indexes]
-    listed = {key: header.numbers(key) if header else None for key in ("bbl", "wavelength", "reflectance scale factor")}
-    marks = listed["bbl"] or [envi.to_number(band.get("bbl", "1")) for band in tags]
-    is_sound = len(marks) == count and not any(map(math.isnan, marks))
-    wavelengths = listed["wavelength"] if len(listed["wavelength"] or ()) == count else None
-    units = header.fields.get("wavelength units", "") if header else dataset.tags().get("wavelength_units", "")
-    factor = (listed["reflectance scale factor"] or [1.0])[0]
-    bands = []
-    columns = dataset.dtypes, dataset.nodatavals, dataset.colorinterp, dataset.descriptions, dataset.scales
-    for index, (dtype, nodata, role, name, scale, offset) in enumerate(zip(*columns, dataset.offsets, strict=True)):
-        wavelength = wavelengths[index] if wavelengths else envi.to_number(tags[index].get("wavelength", ""))
-        nanometres = _nanometres(wavelength, tags[index].get("wavelength_units", units))
-        if nanometres is None and (text := dataset.get_tag_item("CENTRAL_WAVELENGTH_UM", "IMAGERY", index + 1)):
-            nanometres = _nanometres(envi.to_number(text), "um")
-        opaque = _opaque(dataset, index + 1) if role == ColorInterp.alpha else None
-        good = marks[index] != 0 if is_sound else None
-        bands.append(
-            Band(dtype, nodata, good, opaque, name, nanometres, scale / factor if factor > 0 else scale, offset)
-        )
-    return tuple(bands)
-
-
-def _opaque(dataset: Any, band: int) -> float:
-    dtype, bits = np.dtype(dataset.dtypes[band - 1]), dataset.get_tag_item("NBITS", "IMAGE_STRUCTURE", band)
-    return 1.0 if dtype.kind == "f" else 2 ** int(bits) - 1 if bits else int(np.iinfo(dtype).max)
-
-
-def _nanometres(value: float, units: str) -> float | None:
-    units = units.strip().lower().removesuffix("s")
-    # No optical band is below 100 nm or above 100 micrometres, so the number alone tells the two apart.
-    factor = _NANOMETRES.get(units) if units not in ("", "unknown") else 1e3 if value < 100 else 1
-    return round(value * factor, 6) if factor and 0 < value < math.inf else None
+def dataset_stem(name: str, is_whole: bool = False) -> str:
+    """The STEM of a dataset's outputs: its file's, followed by the name of any subdataset."""
+    file = names.file_of(name)
+    base = os.path.basename(names.shown(file).rstrip("/")).removesuffix(".gz")
+    variable = re.sub(r"[^\w.-]+", "_", name.rpartition(file)[2]).strip("_") * (not name.startswith("vrt://"))
+    return (base if is_whole else os.path.splitext(base)[0]) + f"_{variable}" * bool(variable)

@@ -2,11 +2,11 @@
 
 import mmap
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from kmr.errors import InputError
 from kmr.kernels.records import Array
 
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
@@ -14,55 +14,80 @@ _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a (bands, rows, cols) cube lies in a file."""
+    """Where a (bands, rows, cols) cube lies in a file.
+
+    In ENVI's words, a major frame is one step along the file's slowest axis, and a minor frame one along the next.
+    """
 
     offset: int
     dtype: np.dtype
     shape: tuple[int, int, int]
     interleave: str
+    major_padding: tuple[int, int] = (0, 0)
+    """Bytes before and after each major frame."""
+    minor_padding: tuple[int, int] = (0, 0)
 
     @property
     def nbytes(self) -> int:
+        """Of the values alone."""
         return self.shape[0] * self.shape[1] * self.shape[2] * self.dtype.itemsize
+
+    @property
+    def is_padded(self) -> bool:
+        return any(self.major_padding + self.minor_padding)
+
+    @property
+    def stored_shape(self) -> list[int]:
+        """The axes' lengths, slowest first."""
+        return [self.shape[axis] for axis in _AXES[self.interleave]]
+
+    @property
+    def frame_bytes(self) -> tuple[int, int]:
+        """Of a major and a minor frame, with their padding."""
+        _, minors, values = self.stored_shape
+        minor = values * self.dtype.itemsize + sum(self.minor_padding)
+        return minors * minor + sum(self.major_padding), minor
+
+    @property
+    def end(self) -> int:
+        """How long the file must be."""
+        return self.offset + self.stored_shape[0] * self.frame_bytes[0]
 
     def arrange(self, flat: Array) -> Array:
         """View values that are in the file's order, for any number of rows, as (bands, rows, cols)."""
-        axes, shape = _AXES[self.interleave], (self.shape[0], -1, self.shape[2])
-        return flat.reshape([shape[axis] for axis in axes]).transpose([axes.index(axis) for axis in range(3)])
+        shape = (self.shape[0], -1, self.shape[2])
+        return self._as_cube(flat.reshape([shape[axis] for axis in _AXES[self.interleave]]))
 
     def map(self, descriptor: int, start: int, stop: int, access: int = mmap.ACCESS_READ) -> Array:
-        """Map those rows. They leave the process's memory when the array does."""
+        """Map those rows of a file without padding. They leave the process's memory when the array does."""
         is_planar = self.interleave == "bsq"
         row_bytes = self.nbytes // self.shape[1]
         first, size = (0, self.nbytes) if is_planar else (start * row_bytes, (stop - start) * row_bytes)
         slack = (self.offset + first) % mmap.ALLOCATIONGRANULARITY
-        if os.fstat(descriptor).st_size < self.offset + self.nbytes:
-            raise InputError("the file shrank while it was being read")
+        if os.fstat(descriptor).st_size < self.end:
+            raise OSError(0, "the file shrank while it was being read")
         mapped = mmap.mmap(descriptor, size + slack, access=access, offset=self.offset + first - slack)
         cube = self.arrange(np.frombuffer(mapped, self.dtype, offset=slack))
         return cube[:, start:stop] if is_planar else cube
 
-    def read(self, descriptor: int, start: int, stop: int) -> Array:
-        """Copy those rows, in the machine's byte order."""
-        parts = self.shape[0] if self.interleave == "bsq" else 1
-        row_bytes = self.nbytes // self.shape[1] // parts
-        data = np.empty((parts, (stop - start) * row_bytes), np.uint8)
-        for part, target in enumerate(data):
-            read_into(descriptor, target, self.offset + (part * self.shape[1] + start) * row_bytes)
-        values = data.reshape(-1).view(self.dtype)
-        return self.arrange(values.astype(self.dtype.newbyteorder("="), copy=False))
+    def read(
+        self, read_into: Callable[[Array, int], None], start: int, stop: int, bands: Sequence[int] | None = None
+    ) -> Array:
+        """Copy those rows, in the machine's byte order. `read_into(bytes, offset)` reads the file."""
+        major, minor = self.frame_bytes
+        bands = range(self.shape[0]) if bands is None else bands
+        if self.interleave == "bsq":
+            frames = np.empty((len(bands), (stop - start) * minor), np.uint8)
+            for band, target in zip(bands, frames, strict=True):
+                read_into(target, self.offset + band * major + self.major_padding[0] + start * minor)
+        else:
+            frames = np.empty((stop - start, major), np.uint8)
+            read_into(frames.reshape(-1), self.offset + start * major)
+            frames = frames[:, self.major_padding[0] : major - self.major_padding[1]]
+        stored = frames.reshape(len(frames), -1, minor)[..., self.minor_padding[0] : minor - self.minor_padding[1]]
+        values = np.ascontiguousarray(stored).view(self.dtype)
+        cube = self._as_cube(values.astype(self.dtype.newbyteorder("="), copy=False))
+        return cube if self.interleave == "bsq" or list(bands) == list(range(len(cube))) else cube[list(bands)]
 
-
-def read_into(descriptor: int, target: Array, offset: int) -> None:
-    """Fill a byte array."""
-    while count := os.preadv(descriptor, [target.data], offset):
-        if count == len(target):
-            return
-        target, offset = target[count:], offset + count
-    if len(target):
-        raise InputError("the file shrank while it was being read")
-
-
-def require_size(name: str, actual: int, needed: int) -> None:
-    if actual < needed:
-        raise InputError(f"{name} is truncated: it holds {actual:,} bytes of the {needed:,} that its header describes")
+    def _as_cube(self, stored: Array) -> Array:
+        return stored.transpose([_AXES[self.interleave].index(axis) for axis in range(3)])

@@ -1,7 +1,6 @@
 """A scene: one raster, a stack of rasters on one grid, or an array."""
 
 import itertools
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from kmr.core.selection import Band, Cube
 from kmr.errors import InputError
 from kmr.io.georeference import Georeference
 from kmr.io.rasters import Raster, check_limits, describe_raster
+from kmr.io.stamps import Stamp, are_unchanged, stamp_file
 from kmr.kernels.records import Array
 
 
@@ -23,7 +23,7 @@ class Scene(Cube):
     georeference: Georeference
     rasters: tuple[Raster, ...] = ()
     array: Array | None = field(default=None, repr=False)
-    stamps: list[dict[str, Any]] = field(default_factory=list)
+    stamps: list[Stamp] = field(default_factory=list)
     """The files' sizes and times when they were described."""
 
     @property
@@ -35,20 +35,12 @@ class Scene(Cube):
         return [note for raster in self.rasters for note in raster.notes]
 
     def require_unchanged(self) -> None:
-        if stamp_files(self.files) != self.stamps:
+        if not are_unchanged(self.files, self.stamps):
             raise ChangedError(f"{self.name} changed while it was being read: run again once it is complete")
 
 
 class ChangedError(InputError):
     """An input is still being written."""
-
-
-def stamp_files(files: list[str]) -> list[dict[str, Any]]:
-    stamps = []
-    for file in files:
-        status = os.stat(file) if os.path.exists(file) else None
-        stamps.append({"path": file, "size": status and status.st_size, "mtime_ns": status and status.st_mtime_ns})
-    return stamps
 
 
 def describe_scene(source: Any, spectral: bool = True) -> Scene:
@@ -71,7 +63,7 @@ def describe_scene(source: Any, spectral: bool = True) -> Scene:
     georeference = next((r.georeference for r in rasters if r.georeference.transform is not None), first.georeference)
     name = first.name + f" (+{len(rasters) - 1} stacked)" * (len(rasters) > 1)
     bands = tuple(band for raster in rasters for band in raster.bands)
-    stamps = stamp_files([file for raster in rasters for file in raster.files])
+    stamps = [stamp_file(file) for raster in rasters for file in raster.files]
     scene = Scene(
         name,
         bands,

@@ -3,8 +3,8 @@
 An uncompressed scene is that file itself. Any other is decoded once, into memory or into scratch space.
 """
 
+import functools
 import mmap
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +12,9 @@ import numpy as np
 from kmr.core.blocks import Monitor, Threads, block_height
 from kmr.core.sketch import FEWEST_BANDS, sketch_allowance
 from kmr.errors import InputError
+from kmr.grants import address_space_limit
 from kmr.io.decoding import Handles, Window, plan_windows
+from kmr.io.files import LocalFile, read_into
 from kmr.io.raw import Layout
 from kmr.io.scene import Scene
 from kmr.io.workspace import Workspace
@@ -29,7 +31,7 @@ class SceneSource:
 
     def __init__(self, scene: Scene, bands: tuple[int, ...], mask: Scene | None, handles: Handles, rows: range) -> None:
         self._scene, self._mask, self._handles, self._rows = scene, mask, handles, rows
-        self._file = scene.rasters[0].layout if len(scene.rasters) == 1 else None
+        self._file = scene.rasters[0].layout if len(scene.rasters) == 1 and scene.rasters[0].is_mappable else None
         self._stored = range(len(scene.bands)) if self._file else stored_bands(scene, bands)
         self._position = {band: position for position, band in enumerate(self._stored)}
         self._resident: Array | None = None
@@ -71,8 +73,9 @@ class SceneSource:
                 self._pinned[start] = self._from_file(start, stop, mapped=False)
             return self._pinned[start], positions
         assert self._file
-        has_many_planes = self._file.interleave == "bsq" and self._file.shape[0] > MAPPED_PLANES
-        return self._from_file(start, stop, mapped=self._file.dtype.isnative and not has_many_planes), positions
+        # Rows of separate planes can only be mapped with the whole file.
+        is_costly = self._file.interleave == "bsq" and (self._file.shape[0] > MAPPED_PLANES or address_space_limit())
+        return self._from_file(start, stop, mapped=self._file.dtype.isnative and not is_costly), positions
 
     def kept(self, start: int, stop: int) -> Array | None:
         scene = self._scene
@@ -85,8 +88,7 @@ class SceneSource:
             cube, positions = self.cube(start, stop, scene.alpha_bands)
             masks += [cube[position] != 0 for position in positions]
         if len(scene.rasters) == 1 and scene.rasters[0].masks == "shared":
-            with self._handles.lend(scene.rasters[0]) as dataset:
-                masks.append(dataset.read_masks(1, window=((start, stop), (0, scene.cols))) != 0)
+            masks.append(self._handles.read_mask(scene.rasters[0], 1, (start, stop)))
         return np.logical_and.reduce(masks) if masks else None
 
     def gaps(self, start: int, stop: int, bands: tuple[int, ...]) -> Array | None:
@@ -97,23 +99,25 @@ class SceneSource:
         gaps = np.zeros((len(bands), stop - start, self._scene.cols), bool)
         for plane, (raster, index) in zip(gaps, (owners[band] for band in bands), strict=True):
             if raster.masks:
-                with self._handles.lend(raster) as dataset:
-                    plane[:] = dataset.read_masks(index, window=((start, stop), (0, raster.cols))) == 0
+                plane[:] = ~self._handles.read_mask(raster, index, (start, stop))
         return gaps
 
     def _from_file(self, start: int, stop: int, mapped: bool) -> Array:
         assert self._file
-        fetch = self._file.map if mapped else self._file.read
+        layout = self._file
+
+        def fetch(descriptor: int) -> Array:
+            if mapped:
+                return layout.map(descriptor, start, stop)
+            return layout.read(functools.partial(read_into, descriptor), start, stop)
+
         if self._scratch is not None:
-            return fetch(self._scratch, start, stop)
+            return fetch(self._scratch)
         try:
-            descriptor = os.open(self._scene.rasters[0].location, os.O_RDONLY)
-            try:
-                return fetch(descriptor, start, stop)
-            finally:
-                os.close(descriptor)
-        except (OSError, InputError) as error:
-            raise InputError(f"cannot read {self._scene.name}: {getattr(error, 'strerror', error)}") from error
+            with LocalFile(self._scene.rasters[0].pixel_file) as file:
+                return fetch(file.fileno())
+        except OSError as error:
+            raise InputError(f"cannot read {self._scene.name}: {error.strerror}") from error
 
     def _decoded_layout(self) -> Layout:
         scene = self._scene
@@ -158,7 +162,8 @@ class SceneSource:
 
 def _arrives_interleaved(scene: Scene) -> bool:
     """What GDAL decodes comes through its cache of single bands, whatever the file's interleave."""
-    return len(scene.rasters) == 1 and scene.rasters[0].interleave == "pixel" and bool(scene.rasters[0].unpacker)
+    first = scene.rasters[0]
+    return len(scene.rasters) == 1 and first.interleave == "pixel" and bool(first.unpacker or first.layout)
 
 
 def stored_bands(scene: Scene, bands: tuple[int, ...]) -> range | tuple[int, ...]:

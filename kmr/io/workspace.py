@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from kmr.errors import LimitError, OutputError
-from kmr.io.raw import read_into
+from kmr.io.files import read_into
 from kmr.kernels.records import Array
 
 MEGABYTE = 1 << 20

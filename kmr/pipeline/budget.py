@@ -92,7 +92,7 @@ def _thread_bytes(scene: Scene, request: Request) -> int:
     doubles = 8 * pixels * bands * (bool(has_features) + 4 * options.band_stats)
     by_region = 120 * pixels * (options.table or options.polygons or options.merges)
     working = block + _BYTES_PER_BLOCK_PIXEL * pixels + doubles + by_region + 4 * _tally_bytes(scene, request)
-    is_plain = len(scene.rasters) == 1 and scene.rasters[0].layout
+    is_plain = len(scene.rasters) == 1 and scene.rasters[0].is_mappable
     chunks = [0 if raster.layout else chunk_bytes(raster) for raster in scene.rasters if not is_plain]
     decoding = (
         block + 2 * min(WINDOW_BYTES, rows * cols * bands * scene.dtype.itemsize) + 3 * max(chunks) if chunks else 0

@@ -8,7 +8,7 @@ from kmr.core.blocks import ArraySource, Blocks, Monitor, Source, Threads, cut
 from kmr.core.selection import Selection, candidate_bands, select
 from kmr.errors import InputError, UsageError
 from kmr.io.decoding import Handles
-from kmr.io.gdal import gdal_session
+from kmr.io.gdal import block_cache, gdal_session
 from kmr.io.scene import Scene
 from kmr.io.source import SceneSource, nonzero_pixels, read_rows
 from kmr.io.workspace import Workspace
@@ -52,11 +52,12 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
     budget, monitor = plan_budget(scenes, request), Monitor(progress)
     bands = candidate_bands(scenes, request.bands)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(gdal_session(f"cannot read {scenes[0].name}", GDAL_CACHEMAX=budget.gdal_cache))
+        stack.enter_context(gdal_session(f"cannot read {scenes[0].name}"))
+        stack.enter_context(block_cache.set_to(budget.gdal_cache))
         workspace = stack.enter_context(
             contextlib.closing(Workspace(budget.limit, budget.room, budget.reserve, budget.unmet))
         )
-        handles = stack.enter_context(contextlib.closing(Handles(budget.threads)))
+        handles = stack.enter_context(contextlib.closing(Handles()))
         threads = stack.enter_context(contextlib.closing(Threads(budget.threads)))
         with monitor.stage("read"):
             if address := request.resources.scheduler:

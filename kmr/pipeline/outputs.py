@@ -11,6 +11,7 @@ from kmr.core.partition import label_dtype
 from kmr.core.regions import Regions
 from kmr.errors import UsageError
 from kmr.io.documents import to_json
+from kmr.io.gdal import compression_threads
 from kmr.io.maps import MapFormat, MapTarget, rehearse
 from kmr.io.model import Model
 from kmr.io.publish import Publication, publishing
@@ -107,7 +108,9 @@ class Outputs:
         self.publication.commit(name, previous["outputs"] if previous else ())
 
     def _target(self, threads: int) -> MapTarget:
-        return MapTarget(self.format, (self.scene.rows, self.scene.cols), self.scene.georeference, threads)
+        return MapTarget(
+            self.format, (self.scene.rows, self.scene.cols), self.scene.georeference, compression_threads(threads)
+        )
 
 
 @contextlib.contextmanager

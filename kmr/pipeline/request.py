@@ -79,5 +79,9 @@ class Request:
             "co": dict(options.co),
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centres and f"sha256:{hashlib.sha256(self.centres.values.tobytes()).hexdigest()}",
-            "mask": self.mask and (os.path.realpath(self.mask.files[0]) if self.mask.files else self.mask.name),
+            "mask": self.mask and _identity(self.mask),
         }
+
+
+def _identity(scene: Scene) -> str:
+    return os.path.realpath(scene.files[0]) if scene.files and os.path.exists(scene.files[0]) else scene.name

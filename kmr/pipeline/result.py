@@ -8,6 +8,7 @@ from typing import Any
 from kmr.io.gdal import gdal_session, open_dataset
 from kmr.io.georeference import Georeference
 from kmr.io.model import Model
+from kmr.io.standins import Location
 from kmr.kernels.records import Array
 
 
@@ -43,5 +44,6 @@ class Result:
 def _loaded(held: Array | Path) -> Array:
     if not isinstance(held, Path):
         return held
-    with gdal_session(f"cannot read {held}"), open_dataset(held) as dataset:
+    location = Location(str(held))
+    with gdal_session(f"cannot read {held}"), open_dataset(location.opened) as dataset:
         return dataset.read(1)
