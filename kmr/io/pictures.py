@@ -16,7 +16,6 @@ View = tuple[slice, slice]
 """Rows and columns, each with a start, a stop and a step."""
 _TRUE_COLOUR = (640, 550, 470)
 _NANOMETRES_OFF = 45
-PLOT_STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def whole_view(scene: Scene, longest: int) -> View:

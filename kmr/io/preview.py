@@ -1,16 +1,15 @@
 """One PNG that shows the scene, its classes, its regions and the class spectra."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from kmr.core.regions import Regions
+from kmr.host import ignoring_warnings
 from kmr.io import pictures
 from kmr.io.palette import class_colours, class_names
 from kmr.io.scene import Scene
@@ -32,10 +31,10 @@ def write_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, 
     outlined = _outlined(pictures.composite(blocks, shown, detail), pictures.region_ids(blocks, detail))
     labels = [f"{w:.0f} nm" if (w := scene.bands[band].wavelength) else f"band {band + 1}" for band in shown]
 
-    with matplotlib.rc_context(pictures.PLOT_STYLE), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Such as a glyph in a file name that the font lacks.
+    with ignoring_warnings():  # Such as a glyph in a file name that the font lacks.
         figure = Figure(figsize=(14, 12.6), dpi=100)
-        figure.suptitle(f"{scene.stem}: {scene.rows:,} x {scene.cols:,} pixels, {len(bands)} bands", fontsize=15)
+        title = f"{scene.stem}: {scene.rows:,} x {scene.cols:,} pixels, {len(bands)} bands"
+        figure.suptitle(title.encode(errors="replace").decode(), fontsize=15, parse_math=False, usetex=False)
         image, classes, boundaries = (
             figure.add_axes((x, y, 0.43, 0.43)) for x, y in [(0.01, 0.5), (0.45, 0.5), (0.01, 0.03)]
         )
@@ -97,4 +96,5 @@ def _draw_classes(figure: Figure, scene: Scene, bands: tuple[int, ...], summary:
             axes.plot(x, y, color=colours[value], linewidth=2, marker="o" if len(bands) <= 20 else None)
     axes.set(title="Mean spectra", xlabel="Wavelength (nm)" if wavelengths else "Band", ylabel="Stored value")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

@@ -6,14 +6,12 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator
 
 from kmr.core.clustering import AUTO_CLASSES
-from kmr.io.pictures import PLOT_STYLE
 from kmr.kernels.records import Array
 from kmr.sweep.study import Study
 from kmr.version import __version__
@@ -37,8 +35,7 @@ figure { margin: 0 } figcaption, footer { font-size: 14px; color: #555 } footer 
 
 
 def render_report(study: Study) -> str:
-    with matplotlib.rc_context(PLOT_STYLE):
-        body = "\n".join(_sections(study))
+    body = "\n".join(_sections(study))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -120,6 +117,8 @@ def _elbow_chart(study: Study) -> str:
 
 def _embedded(figure: Figure, description: str) -> str:
     buffer = io.BytesIO()
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return _image(buffer, "svg+xml", description)
 
