@@ -181,7 +181,7 @@ class Options:
             mask=_path_or_same,
             model=_path_or_same,
         )
-        if self.band_stats and not self.polygons:
+        if self.band_stats:
             object.__setattr__(self, "table", True)
         if self.centers is not None and (self.k == "auto" or self.init != Options.init):
             raise UsageError("--centers sets the classes and their start: drop -k auto and --init")

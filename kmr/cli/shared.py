@@ -74,7 +74,7 @@ segmenting = options(
     setting("--format", "Of both maps.", f"[{'|'.join(FORMATS)}]"),
     setting("--co", "A GDAL creation option. May be repeated.", "NAME=VALUE", multiple=True),
     setting("--table", "Write a CSV row per region.", is_flag=True),
-    setting("--band-stats", "Add each band's mean and standard deviation to the table or polygons.", is_flag=True),
+    setting("--band-stats", "Write the table with each band's mean and standard deviation.", is_flag=True),
     setting("--polygons", "Write a GeoPackage feature per region.", is_flag=True),
     setting("--preview", "Write a picture of the result.", is_flag=True),
 )

@@ -1,6 +1,7 @@
 """A GeoPackage with a feature per region."""
 
-import warnings
+import contextlib
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from kmr import kernels
 from kmr.core.measuring import COUNT_COLUMNS, ByHome, runs_by_region
 from kmr.errors import OutputError
+from kmr.host import SharedSetting, ignoring_warnings
 from kmr.io.table import RegionTable
 from kmr.io.workspace import MEGABYTE, Workspace
 from kmr.kernels.records import Array
@@ -25,6 +27,11 @@ _WRITING_BYTES_PER_RUN = 130
 _COUNTED_BYTES = 48 * MEGABYTE
 """Already in the budget, for one block's regions."""
 _INDEX_BYTES = 64 * MEGABYTE
+_INDEX_OPTION = "OGR_GPKG_MAX_RAM_USAGE_RTREE"
+_index_memory = SharedSetting(
+    lambda: pyogrio.get_gdal_config_option(_INDEX_OPTION),
+    lambda size: pyogrio.set_gdal_config_options({_INDEX_OPTION: size}),
+)
 
 
 def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace: Workspace) -> None:
@@ -45,10 +52,8 @@ def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace:
         except BaseException as error:  # It would not survive the trip through GDAL.
             failures.append(error)
 
-    pyogrio.set_gdal_config_options({"OGR_GPKG_MAX_RAM_USAGE_RTREE": str(_INDEX_BYTES)})
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with _index_memory.set_to(_INDEX_BYTES), ignoring_warnings():
             pyogrio.write_arrow(
                 pyarrow.RecordBatchReader.from_batches(schema, batches()),
                 str(path.absolute()),
@@ -61,10 +66,18 @@ def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace:
             )
         if failures:
             raise failures[0]
-        if pyogrio.read_info(str(path.absolute()))["features"] != table.regions.count:
-            raise DataLayerError("some features are missing")
-    except (DataLayerError, DataSourceError) as error:
+        _require_complete(path, table.regions.count)
+    except (DataLayerError, DataSourceError, sqlite3.Error) as error:
         raise OutputError(f"cannot write {path.name} (is the disk full?): {error}") from error
+
+
+def _require_complete(path: Path, count: int) -> None:
+    """GDAL builds the spatial index as the file closes, when it can no longer report a failure."""
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        features = database.execute("SELECT max(fid) FROM regions").fetchone()[0]
+        indexed = database.execute("SELECT count(*) FROM rtree_regions_geom_rowid").fetchone()[0]
+    if not features == indexed == count:
+        raise DataLayerError("some features, or their spatial index, are missing")
 
 
 def _as_arrow(column: Array) -> Any:
