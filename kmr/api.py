@@ -41,8 +41,8 @@ def segment(
         if wanted := [name for name in _FILE_OPTIONS if getattr(request.options, name)]:
             raise UsageError(f"{wanted[0]} writes a file, so it needs out_dir")
         return segment_scene(described, request, None, progress)
-    with open_outputs(Path(out_dir), described, request) as outputs:
-        outputs.check(overwrite)
+    with open_outputs(Path(out_dir), described, request, overwrite) as outputs:
+        outputs.check()
         return segment_scene(described, request, outputs, progress)
 
 

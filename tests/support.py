@@ -84,6 +84,13 @@ def invoke(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
+def batch(*arguments, status=0):
+    """Each scene's status, by file name."""
+    result = invoke("batch", *arguments, "--json")
+    assert result.exit_code == status, result.stderr
+    return {Path(scene["scene"]).name: scene["status"] for scene in json.loads(result.stdout)["scenes"]}
+
+
 def run(*arguments, **options):
     """Run the command in a process of its own."""
     return subprocess.run([*KMR, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)

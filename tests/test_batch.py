@@ -6,11 +6,22 @@ import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import KMR, assert_refused, invoke, make_cube, read_map, run, settled, wait_until, write_envi, write_raster
+from support import (
+    KMR,
+    assert_refused,
+    batch,
+    invoke,
+    make_cube,
+    read_map,
+    run,
+    settled,
+    wait_until,
+    write_envi,
+    write_raster,
+)
 
 import kmr
 
@@ -20,13 +31,6 @@ def inbox(tmp_path):
     for seed in range(12):
         write_raster(tmp_path / f"in/s{seed:02}.tif", make_cube(seed=seed))
     return tmp_path / "in"
-
-
-def batch(*arguments, status=0):
-    """Each scene's status, by file name."""
-    result = invoke("batch", *arguments, "--json")
-    assert result.exit_code == status, result.stderr
-    return {Path(scene["scene"]).name: scene["status"] for scene in json.loads(result.stdout)["scenes"]}
 
 
 def assert_complete(inbox, out):

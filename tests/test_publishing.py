@@ -1,5 +1,6 @@
 """No failure leaves a partial file under a final name, or a mix that looks finished."""
 
+import functools
 import os
 import resource
 import signal
@@ -119,3 +120,62 @@ def test_an_input_that_changes_meanwhile_is_not_published(scene, out):
     with pytest.raises(kmr.InputError, match="changed while"):
         kmr.segment(scene, out, progress=lambda *_: os.utime(scene))
     assert not os.listdir(out)
+
+
+@pytest.mark.parametrize(
+    "name", ["new!field", "site;a", "a?b#c", "a\tb $x^$ {0} %s", "x.zip!y", os.fsdecode(b"caf\xe9")]
+)
+@pytest.mark.parametrize("options", [{"polygons": True, "preview": True, "format": "COG"}, {"format": "ENVI"}])
+def test_only_the_reported_names_are_written(tmp_path, scene, monkeypatch, name, options):
+    monkeypatch.chdir(tmp_path)
+    path = scene.rename(f"{name}.tif")
+    (tmp_path / "field_regions.gpkg").write_text("the user's own")
+    before = set(tmp_path.iterdir())
+    result = kmr.segment(path, name, **options)
+    assert set(tmp_path.rglob("*")) == before | {tmp_path / name} | {tmp_path / file for file in result.files}
+    assert all(file.name.startswith(f"{name}_") for file in result.files)
+    assert (tmp_path / "field_regions.gpkg").read_text() == "the user's own"
+    assert result.regions.max() == result.summary["regions"]
+
+
+def test_stale_sidecars_are_set_aside_and_never_lost(scene, out):
+    out.mkdir()
+    for name in ("scene_regions.tif.ovr", "scene_regions.tif.ovr.old"):
+        (out / name).write_text(name)
+    assert "now named scene_regions.tif.ovr.old1" in kmr.segment(scene, out).summary["notes"][0]
+    assert {name: text for name, text in contents(out).items() if ".ovr" in name} == {
+        "scene_regions.tif.ovr.old": b"scene_regions.tif.ovr.old",
+        "scene_regions.tif.ovr.old1": b"scene_regions.tif.ovr",
+    }
+
+
+def test_each_step_is_on_the_disk_before_the_next(scene, out, monkeypatch):
+    kmr.segment(scene, out, table=True)
+    events = []
+
+    def record(name, describe):
+        real = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda *given, **more: events.append(describe(*given)) or real(*given, **more))
+
+    record("fsync", lambda descriptor: ("flush", os.fstat(descriptor).st_ino))
+    record("replace", lambda old, new: ("place", os.stat(old).st_ino))
+    record("unlink", lambda path: ("remove", os.path.basename(path)))
+    *others, summary = (path.stat().st_ino for path in kmr.segment(scene, out, table=True, overwrite=True).files)
+    folder_flushes = [index for index, event in enumerate(events) if event == ("flush", out.stat().st_ino)]
+    placed = [events.index(("place", inode)) for inode in others]
+    assert max(events.index(("flush", inode)) for inode in (*others, summary)) < min(placed)
+    assert events.index(("remove", "scene_summary.json")) < folder_flushes[0] < min(placed)
+    assert max(placed) < folder_flushes[1] < events.index(("place", summary))
+
+
+def test_polygons_are_never_published_without_their_index(tmp_path, out):
+    scene = write_raster(tmp_path / "a.tif", make_cube(2, 200, 200))
+    size = kmr.segment(scene, tmp_path / "whole", polygons=True).files[3].stat().st_size
+    for limit in (size - 4096, size - 60_000):
+        limiting = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
+        assert_refused(run("segment", scene, "-o", out, "--polygons", preexec_fn=limiting), 1, "gpkg")
+        assert not os.listdir(out)
+
+
+def test_band_statistics_always_come_with_a_table(scene, out):
+    assert out / "scene_regions.csv" in kmr.segment(scene, out, band_stats=True, polygons=True).files

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from kmr.batch import state
-from kmr.batch.discovery import Found, find_scenes, read_list
+from kmr.batch.discovery import Found, find_scenes, input_files
+from kmr.batch.searching import read_list
 from kmr.batch.task import Settings
 from kmr.batch.worker import clear_leftovers, dismiss, run_in_child
 from kmr.errors import LimitError, OutputError, UsageError
 from kmr.grants import granted_memory, granted_threads
+from kmr.io import names
 from kmr.io.publish import writing
 from kmr.io.workspace import MEGABYTE, megabytes
 from kmr.options import Resources, split_settings
@@ -56,15 +58,19 @@ class Batch:
         entries = [*inputs, *(read_list(list_file) if list_file else ())]
         found = find_scenes(entries, recursive, request.files, out_dir, stack)
         self.scenes = [scene for scene in found if scene.shard(count) == index]
-        self._settings = Settings(
-            request, request.record(), Path(out_dir), overwrite, os.getcwd(), shares_machine=False
-        )
+        protected = state.like_outputs([*input_files(found), *filter(None, [list_file])])
+        shared_inputs = request.mask.files if request.mask else []
+        planner = state.Planner(Path(out_dir), request.record(), overwrite, shared_inputs, protected)
+        self._settings = Settings(request, planner, os.getcwd(), shares_machine=False)
         self._dry_run = dry_run
 
     def __iter__(self) -> Iterator[state.Status]:
-        settings, pending = self._settings, []
+        settings, out, pending = self._settings, self._settings.planner.out, []
         for found in self.scenes:
-            plan = settings.plan(found)
+            if names.is_remote(names.absolute(found.path)) and not self._dry_run:
+                pending.append(found)  # The children ask its server, side by side.
+                continue
+            plan = settings.planner.plan(found)
             if plan.status == state.PENDING and not self._dry_run:
                 pending.append(found)
                 continue
@@ -72,10 +78,10 @@ class Batch:
                 clear_leftovers(plan)
             yield plan.report()
         if pending:
-            with writing(settings.out):
-                settings.out.mkdir(parents=True, exist_ok=True)
-            if not os.access(settings.out, os.W_OK):
-                raise OutputError(f"cannot write to {settings.out}: Permission denied")
+            with writing(out):
+                out.mkdir(parents=True, exist_ok=True)
+            if not os.access(out, os.W_OK):
+                raise OutputError(f"cannot write to {out}: Permission denied")
             yield from (_on_cluster if settings.request.resources.scheduler else _on_this_machine)(settings, pending)
 
 

@@ -1,19 +1,25 @@
 """What a scene still needs. Its summary is the only state that a batch keeps."""
 
-import hashlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from kmr.batch.discovery import Found
-from kmr.io.sidecars import sidecars
-from kmr.io.stamps import stamp_file
-from kmr.options import FURTHER_OUTPUTS, flag
+from kmr.errors import InputError
+from kmr.io import names
+from kmr.io.checks import is_whole
+from kmr.io.sidecars import files_behind
+from kmr.io.stamps import Stamp, stamp_file
+from kmr.options import FURTHER_OUTPUTS, Options, Resources, flag
+from kmr.pipeline.request import Request
 from kmr.pipeline.summary import stored_summary
-from kmr.redaction import without_secrets
 
+_DEFAULTS = Request(Options(), Resources(), None, None, None).record()
+"""What a summary that predates an option was made with."""
+_LIKE_AN_OUTPUT = re.compile(r"(.*)_(?:classes|regions|preview|model|summary)\.[^/]*", re.DOTALL)
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
 
@@ -52,7 +58,7 @@ class Plan:
         message = self.reason if message is None else message
         output = str(self.folder / self.stem)
         return Status(
-            without_secrets(self.scene),
+            names.shown(self.scene),
             status,
             message,
             output,
@@ -62,69 +68,103 @@ class Plan:
         )
 
 
-def plan_scene(found: Found, out: Path, options: dict[str, Any], overwrite: bool) -> Plan:
-    folder = out / found.folder
-    stem, summary = _place(found, folder)
-    status, reason = (PENDING, "new") if summary is None else _need(found, folder, summary, options, overwrite)
-    return Plan(found.path, folder, stem, status, reason, summary)
+def like_outputs(files: Iterable[str]) -> dict[str, str]:
+    """A batch's inputs that are named like outputs, each with the folder and stem that it would clash with."""
+    found: dict[str, str] = {}
+    for file in filter(os.path.exists, files):
+        folder, name = os.path.split(file)
+        if os.path.islink(file):
+            found |= like_outputs([os.path.realpath(file)])
+        if match := _LIKE_AN_OUTPUT.fullmatch(name):
+            found[file] = os.path.join(os.path.realpath(folder), match[1])
+    return found
 
 
-def _place(found: Found, folder: Path) -> tuple[str, dict[str, Any] | None]:
-    """The stem that already holds this scene's results, or else the plainest that no other scene has or may want."""
-    name = without_secrets(found.path)
-    extension = re.sub(r"\W", "_", os.path.splitext(name)[1])
-    digest = hashlib.sha256(os.fsencode(os.path.realpath(name))).hexdigest()[:8]
-    stems = list(dict.fromkeys([found.stem, found.stem + extension, f"{found.stem}_{digest}"]))
-    summaries = {stem: stored_summary(folder, stem) for stem in stems}
-    for stem, summary in summaries.items():
-        if summary and any(_is_of(summary, path) for path in found.files):
-            return stem, summary
-    return next((stem for stem in stems[found.has_namesake :] if summaries[stem] is None), stems[-1]), None
+@dataclass(frozen=True)
+class Planner:
+    out: Path
+    options: dict[str, Any]
+    """As a summary records them."""
+    overwrite: bool
+    shared_inputs: list[str]
+    """The files that every scene depends on, such as the mask's."""
+    protected: dict[str, str]
+    """See `like_outputs`."""
+
+    def plan(self, found: Found) -> Plan:
+        folder, stem, summary = self._place(found)
+        status, reason = (PENDING, "new") if summary is None else self._need(found, folder, summary)
+        return Plan(found.path, folder, stem, status, reason, summary)
+
+    def _place(self, found: Found) -> tuple[Path, str, dict[str, Any] | None]:
+        """Where this scene's results already are, or else the plainest name that nothing else has or may want."""
+        home, taken = self.out / found.folder, set()
+        stems = [*found.stems, "stack"] if len(found.files) > 1 else found.stems
+        for folder in dict.fromkeys([home, *self._earlier_homes(found.path)]):
+            for stem in stems:
+                if (summary := stored_summary(folder, stem)) and any(_is_of(summary, path) for path in found.files):
+                    return folder, stem, summary
+                taken |= {stem} if summary and folder == home else set()
+        if self.protected:
+            clashing = set(self.protected.values())
+            taken |= {stem for stem in stems if os.path.join(os.path.realpath(home), stem) in clashing}
+        return home, next((stem for stem in found.stems[found.contested :] if stem not in taken), found.stems[-1]), None
+
+    def _earlier_homes(self, path: str) -> list[Path]:
+        """The outputs mirror the inputs' common folder, which moves as scenes join or leave the batch."""
+        parts = os.path.abspath(path).split("/")[1:-1] if os.path.exists(path) else []
+        homes = (os.path.join(self.out, *parts[start:]) for start in range(len(parts), -1, -1))
+        return [Path(home) for home in homes if os.path.isdir(home)]
+
+    def _need(self, found: Found, folder: Path, summary: dict[str, Any]) -> tuple[str, str]:
+        if self.overwrite:
+            return PENDING, "--overwrite"
+        stored, asked = _DEFAULTS | summary["options"], self.options
+        if differing := [name for name in asked if name not in FURTHER_OUTPUTS and stored[name] != asked[name]]:
+            return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
+        if summary["stacked_files"] > len(found.files):
+            return OTHER_OPTIONS, "made from more files: pass --overwrite to replace it"
+        if self._has_changed(summary["inputs"], found.files):
+            return PENDING, "its input changed"
+        if any(asked[name] and not stored[name] for name in FURTHER_OUTPUTS):
+            return PENDING, "outputs are missing"
+        checks = summary.get("output_checks", {})
+        if not all(is_whole(folder / name, checks.get(name)) for name in summary["outputs"]):
+            return PENDING, "outputs are missing or damaged"
+        return FINISHED, "already done"
+
+    def _has_changed(self, stamps: list[Stamp], paths: tuple[str, ...]) -> bool:
+        """Whether a file that the results came from is different or gone, or a further one has arrived."""
+        try:
+            present = [*(file for path in paths for file in files_behind(names.absolute(path))), *self.shared_inputs]
+            by_name = {os.path.basename(names.shown(file)): file for file in present}
+            remote = {(names.shown(file), names.query_digest(file)): file for file in present if names.is_remote(file)}
+            for stamp in stamps:
+                then: str = stamp["path"]
+                if names.is_remote(then):
+                    now = remote.get((then, stamp.get("query")), then)
+                else:  # If it is gone, the tree may have been moved or mounted elsewhere.
+                    beside = os.path.join(os.path.dirname(paths[0]), os.path.basename(then))
+                    now = then if os.path.exists(then) else by_name.get(os.path.basename(then), beside)
+                if _unplaced(stamp_file(now)) != _unplaced(stamp):
+                    return True
+        except InputError:  # The run will name the cause.
+            return True
+        return not by_name.keys() <= {os.path.basename(stamp["path"]) for stamp in stamps}
 
 
 def _is_of(summary: dict[str, Any], path: str) -> bool:
     if not summary["inputs"] or not os.path.exists(path):
-        return summary.get("scene") == without_secrets(path)
-    then, now = summary["inputs"][0], stamp_file(os.path.abspath(path))
+        return (
+            summary["source"] == names.identity(path)
+            if "source" in summary
+            else summary.get("scene") == names.shown(path)
+        )
+    then = summary["inputs"][0]
     if os.path.exists(then["path"]):
         return os.path.samefile(then["path"], path)
-    return _unplaced(then) == _unplaced(now)  # The tree was moved, or is mounted elsewhere.
+    return _unplaced(then) == _unplaced(stamp_file(os.path.abspath(path)))  # The tree was moved.
 
 
-def _unplaced(stamp: dict[str, Any]) -> dict[str, Any]:
+def _unplaced(stamp: Stamp) -> Stamp:
     return stamp | {"path": os.path.basename(stamp["path"])}
-
-
-def _need(
-    found: Found, folder: Path, summary: dict[str, Any], options: dict[str, Any], overwrite: bool
-) -> tuple[str, str]:
-    if overwrite:
-        return PENDING, "--overwrite"
-    stored = summary["options"]
-    differing = [
-        name for name in options if name not in FURTHER_OUTPUTS and stored.get(name, options[name]) != options[name]
-    ]
-    added = [name for name in FURTHER_OUTPUTS if options[name] and not stored.get(name)]
-    if added:
-        differing += [name for name in FURTHER_OUTPUTS if stored.get(name) and not options[name]]
-    if differing:
-        return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
-    if summary["stacked_files"] > len(found.files):
-        return OTHER_OPTIONS, "made from more files: pass --overwrite to replace it"
-    if _has_changed(summary["inputs"], found.files):
-        return PENDING, "its input changed"
-    if added or not all(os.path.exists(folder / name) for name in summary["outputs"]):
-        return PENDING, "outputs are missing"
-    return FINISHED, "already done"
-
-
-def _has_changed(stamps: list[dict[str, Any]], paths: tuple[str, ...]) -> bool:
-    here = os.path.dirname(os.path.abspath(paths[0]))
-    files = [
-        s["path"] if os.path.exists(s["path"]) else os.path.join(here, os.path.basename(s["path"])) for s in stamps
-    ]
-    names = set(map(os.path.basename, files))
-    present = (file for path in paths if os.path.isfile(path) for file in (path, *sidecars(path)))
-    return not names.issuperset(map(os.path.basename, present)) or list(map(_unplaced, map(stamp_file, files))) != list(
-        map(_unplaced, stamps)
-    )

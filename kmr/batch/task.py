@@ -7,20 +7,23 @@ import os
 import stat
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from kmr.batch import state
 from kmr.batch.discovery import Found
 from kmr.errors import InputError, LimitError, one_line
-from kmr.io import envi
+from kmr.io import names
+from kmr.io.maps import is_own_map
 from kmr.io.model import Model
 from kmr.io.publish import BusyError
 from kmr.io.scene import ChangedError, describe_scene
+from kmr.io.sidecars import sidecars
 from kmr.io.stamps import stamp_file
+from kmr.options import FURTHER_OUTPUTS
 from kmr.pipeline.outputs import open_outputs
 from kmr.pipeline.request import Request
 from kmr.pipeline.stages import segment_scene
+from kmr.pipeline.summary import summary_name
 
 SETTLE_SECONDS = 2.0
 """How long an input must have been still before its results count."""
@@ -32,24 +35,20 @@ class Settings:
     """What all scenes of a batch share."""
 
     request: Request
-    record: dict[str, Any]
-    out: Path
-    overwrite: bool
+    planner: state.Planner
     working_folder: str
     shares_machine: bool
-
-    def plan(self, found: Found) -> state.Plan:
-        return state.plan_scene(found, self.out, self.record, self.overwrite)
 
 
 def run_task(settings: Settings, found: Found) -> state.Status | None:
     """None asks for the whole machine."""
     with contextlib.suppress(OSError):  # A cluster's worker may lack it, and paths may all be absolute.
         os.chdir(settings.working_folder)
-    plan = settings.plan(found)
+    plan = settings.planner.plan(found)
     if plan.status != state.PENDING:
         return plan.report()
-    stamps = list(map(stamp_file, [*found.files, *filter(None, map(envi.header_beside, found.files))]))
+    local = [names.outer_file(path) for path in found.files if not names.is_remote(names.absolute(path))]
+    stamps = [stamp_file(file) for path in local for file in (path, *sidecars(path))]
     try:
         try:
             return _segment(settings, found, plan)
@@ -69,30 +68,38 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
 
 
 def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status | None:
-    scene, request = describe_scene(found.files), settings.request
+    scene, request, planner = describe_scene(found.files), settings.request, settings.planner
     if settings.shares_machine and len(scene.bands) * scene.rows * scene.cols > _LARGE_VALUES:
         return None
-    with open_outputs(plan.folder, scene, request, plan.stem) as outputs:
+    if plan.summary and not planner.overwrite:  # What the earlier run made is made again, so that none of it is lost.
+        request = request.with_outputs(name for name in FURTHER_OUTPUTS if plan.summary["options"].get(name))
+    with open_outputs(plan.folder, scene, request, planner.overwrite, plan.stem, planner.protected) as outputs:
         # Another run may have been here since the plan was made.
-        latest = settings.plan(found)
-        if latest.stem != plan.stem:
+        latest = planner.plan(found)
+        if (latest.folder, latest.stem) != (plan.folder, plan.stem):
             raise BusyError
         if latest.status != state.PENDING:
             return latest.report()
-        outputs.check(settings.overwrite or latest.summary is not None or _has_model(plan))
+        outputs.publication.succeed(latest.summary["outputs"] if latest.summary else _orphans(plan, outputs.planned))
+        outputs.check()
         result = segment_scene(scene, request, outputs, None, lambda: _require_settled(scene.name, scene.stamps))
     return plan.report(state.DONE, latest.reason, result.summary)
 
 
-def _has_model(plan: state.Plan) -> bool:
-    """Maps with no summary are replaced only if they are kmr's own."""
+def _orphans(plan: state.Plan, planned: list[str]) -> list[str]:
+    """The files of an earlier run whose summary is damaged or gone. Anyone else's files are not replaced."""
+    if (plan.folder / summary_name(plan.stem)).exists():
+        return planned
     with contextlib.suppress(InputError):
-        return bool(Model.load(plan.folder / f"{plan.stem}_model.json"))
-    return False
+        Model.load(plan.folder / f"{plan.stem}_model.json")
+        maps = [plan.folder / name for name in planned if name.endswith((".tif", ".img"))]
+        return planned if all(is_own_map(path) for path in maps if path.exists()) else []
+    return []
 
 
 def _require_settled(name: str, stamps: list[dict[str, Any]]) -> None:
     """A copy in progress can look whole, as when its space was reserved first."""
+    stamps = [stamp for stamp in stamps if not names.is_remote(stamp["path"])]
     files = [stamp["path"] for stamp in stamps]
     ages = [time.time() - stamp["mtime_ns"] / 1e9 for stamp in stamps if stamp["mtime_ns"]]
     time.sleep(max([0, *(min(SETTLE_SECONDS, SETTLE_SECONDS - age) for age in ages if age > -SETTLE_SECONDS)]))

@@ -51,7 +51,7 @@ def run_in_child(crew_name: str, settings: Settings, found: Found) -> state.Stat
         _send(child.stdin, found)
         status = pickle.load(child.stdout)
     except (EOFError, pickle.UnpicklingError):
-        code, plan = child.wait(), settings.plan(found)
+        code, plan = child.wait(), settings.planner.plan(found)
         clear_leftovers(plan)
         cause = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
         return plan.report(state.FAILED, f"the process that was reading it {cause}")

@@ -18,6 +18,7 @@ from kmr.io.files import LocalFile
 from kmr.io.gdal import complaints, gdal_session, open_dataset
 from kmr.io.georeference import Georeference
 from kmr.io.palette import class_colours, class_names
+from kmr.io.standins import Location
 from kmr.io.tiff import TiffImage
 from kmr.kernels.records import Array
 
@@ -190,6 +191,18 @@ def _finish_envi(path: Path, classes: int | None) -> None:
         for copy in tree.getroot().findall("Metadata[@domain='ENVI']"):
             tree.getroot().remove(copy)
         tree.write(sidecar)
+
+
+def is_own_map(path: Path) -> bool:
+    """Whether kmr wrote this class or region map, or its ENVI header."""
+    with contextlib.suppress(InputError):
+        if path.suffix != ".tif":
+            header = envi.read_header(str(path.with_suffix(".hdr")))
+            return bool(header and header.fields.get("description", "").startswith("{kmr "))
+        location = Location(str(path.absolute()))
+        with gdal_session("no map"), open_dataset(location.opened, driver="GTiff") as dataset:
+            return dataset.descriptions in (("class",), ("region",))
+    return False
 
 
 def rehearse(target: MapTarget, folder: Path) -> None:

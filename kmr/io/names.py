@@ -117,3 +117,9 @@ def query_digest(dataset: str) -> str | None:
         if not (_SIGNATURE_KEY.fullmatch(key) or key.startswith("header."))
     )
     return hashlib.sha256(ascii(kept).encode()).hexdigest()[:16] if kept else None
+
+
+def identity(dataset: str) -> str:
+    """The same for a dataset from any working folder and under any signature, and safe to show."""
+    digest = query_digest(dataset)
+    return shown(absolute(dataset)) + f"#{digest}" * bool(digest)

@@ -2,13 +2,15 @@
 
 Files are written in a hidden folder beside their final place, under a lock that the kernel drops when its holder dies.
 The file that marks the set as finished goes first when replacing, and comes last. In between, a journal names the
-files of the set, so that the next run may clear up after a kill.
+files of the set, so that the next run may clear up after a kill. Each of these steps is on the disk before the next
+begins, so the order holds through a power failure too.
 """
 
 import contextlib
 import errno
 import fcntl
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -16,8 +18,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kmr.errors import OutputError
+from kmr.io.standins import literal_folder
 
 _LOCK, _JOURNAL = "lock", "journal"
+_STEM, _OTHER = "STEM", "FILE_"
+"""Drafts go by these in place of the user's names, which a library might take for syntax."""
 _SIDECARS = {
     ".tif": ("{name}.aux.xml", "{name}.ovr", "{name}.msk", "{name}.vat.dbf", "{stem}.aux"),
     ".img": ("{name}.aux.xml", "{name}.ovr", "{name}.msk", "{name}.hdr", "{name}.enp", "{stem}.sta"),
@@ -31,18 +36,21 @@ class BusyError(OutputError):
 
 
 class Publication:
-    """Write each file to `draft(name)`, then `commit`."""
+    """`check` the names, write each file to `draft(name)`, then `commit`."""
 
-    def __init__(self, folder: Path, staging: Path, inputs: Iterable[str]) -> None:
-        self.folder, self._staging = folder, staging
-        self._drafts = staging / os.urandom(4).hex()
-        self._drafts.mkdir()
+    def __init__(self, folder: Path, stem: str, drafts: Path, inputs: Iterable[str], overwrite: bool) -> None:
+        self.folder, self._stem, self._drafts, self._overwrite = folder, stem, drafts, overwrite
+        self._journal = staging_folder(folder, stem) / _JOURNAL
         self._inputs = {_identity(path) for path in inputs} - {None}
-        self._unfinished: list[str] = []
-        with contextlib.suppress(FileNotFoundError):
-            self._unfinished = json.loads((staging / _JOURNAL).read_text())
+        self._earlier: set[str] = set()
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self.succeed(json.loads(self._journal.read_text()))
 
-    def check(self, names: Iterable[str], overwrite: bool) -> None:
+    def succeed(self, names: Iterable[str]) -> None:
+        """These files are an earlier run's set. They may be remade, and must not stay beside the new set otherwise."""
+        self._earlier |= {os.path.basename(name) for name in names}
+
+    def check(self, names: Iterable[str]) -> None:
         """Refuse now what `commit` could not or must not replace."""
         for name in names:
             path = self.folder / name
@@ -50,37 +58,81 @@ class Publication:
                 raise OutputError(f"cannot write {path}: the name is too long")
             if not os.path.lexists(path):
                 continue
-            if _identity(path) in self._inputs:
-                raise OutputError(f"{path} is an input of this run: choose another output with -o")
+            self._refuse_input(name)
             if path.is_dir():
                 raise OutputError(f"cannot write {path}: it is a folder")
-            if not overwrite and name not in self._unfinished:
+            if not self._overwrite and name not in self._earlier:
                 raise OutputError(f"{path} exists: pass --overwrite to replace it")
 
     def draft(self, name: str) -> Path:
-        return self._drafts / name
+        return self._drafts / (_STEM + name[len(self._stem) :] if name.startswith(self._stem) else _OTHER + name)
 
     def drafted(self) -> list[str]:
-        return sorted(os.listdir(self._drafts))
+        return sorted(
+            self._stem + name[len(_STEM) :] if name.startswith(_STEM) else name[len(_OTHER) :]
+            for name in os.listdir(self._drafts)
+        )
 
-    def commit(self, last: str, outdated: Iterable[str] = ()) -> None:
-        """Move the drafts into place, `last` last. `outdated` names the files of the set that this one replaces."""
+    def set_aside(self, last: str) -> dict[str, str]:
+        """Without overwriting, the files that the new set outdates and does not remake, and their new names."""
+        return {} if self._overwrite else {name: self._spare_name(name) for name in self._outdated(last)}
+
+    def commit(self, last: str) -> None:
+        """Move the drafts into place, `last` last."""
         new = [name for name in self.drafted() if name != last]
-        owned = {os.path.basename(name) for name in (*new, *outdated, *self._unfinished)} - {last}
-        if owned:
-            journal = self._drafts / _JOURNAL
-            journal.write_text(json.dumps(sorted(owned)))
-            journal.replace(self._staging / _JOURNAL)
-            (self.folder / last).unlink(missing_ok=True)
-        for name in owned:
-            stem, suffix = os.path.splitext(name)
-            for stale in ("{name}", *_SIDECARS.get(suffix, ())):
-                path = os.path.join(self.folder, stale.format(name=name, stem=stem))
-                if os.path.lexists(path) and _identity(path) not in self._inputs and not os.path.isdir(path):
-                    os.unlink(path)
+        outdated, kept = self._outdated(last), self.set_aside(last)
         for name in (*new, last):
-            os.replace(self._drafts / name, self.folder / name)
-        (self._staging / _JOURNAL).unlink(missing_ok=True)
+            self._refuse_input(name)
+        if new or outdated:
+            self.draft(_JOURNAL).write_text(json.dumps(sorted({*new, *self._earlier} - {last})))
+        _flush(*self._drafts.iterdir())
+        if new or outdated:
+            self.draft(_JOURNAL).replace(self._journal)
+            if os.path.lexists(self.folder / last):
+                (self.folder / last).unlink()
+                _flush(self._journal.parent, self.folder)
+        for name in outdated:
+            if name in kept:
+                os.rename(self.folder / name, self.folder / kept[name])
+            else:
+                os.unlink(self.folder / name)
+        for name in new:
+            os.replace(self.draft(name), self.folder / name)
+        if new:
+            _flush(self.folder)
+        os.replace(self.draft(last), self.folder / last)
+        self._journal.unlink(missing_ok=True)
+
+    def _outdated(self, last: str) -> list[str]:
+        """What would misdescribe the new set if it stayed: the rest of the earlier set, and sidecars of both."""
+        new, found = {*self.drafted(), last}, set()
+        for name in (new | self._earlier) - {last}:
+            stem, suffix = os.path.splitext(name)
+            found |= {each.format(name=name, stem=stem) for each in ("{name}", *_SIDECARS.get(suffix, ()))}
+        paths = {name: os.path.join(self.folder, name) for name in sorted(found - new)}
+        present = (name for name, path in paths.items() if os.path.lexists(path) and not os.path.isdir(path))
+        return [name for name in present if _identity(paths[name]) not in self._inputs]
+
+    def _spare_name(self, name: str) -> str:
+        spares = (f"{name}.old{number or ''}" for number in itertools.count())
+        return next(spare for spare in spares if not os.path.lexists(self.folder / spare))
+
+    def _refuse_input(self, name: str) -> None:
+        if _identity(self.folder / name) in self._inputs:
+            raise OutputError(f"{self.folder / name} is an input of this run: choose another output with -o")
+
+
+def _flush(*paths: Path) -> None:
+    """Wait until files, or folders' entries, are on the disk. A full disk on NFS may show only now."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot, for a folder.
+                raise
+        finally:
+            os.close(descriptor)
 
 
 def staging_folder(folder: Path, stem: str) -> Path:
@@ -88,12 +140,14 @@ def staging_folder(folder: Path, stem: str) -> Path:
 
 
 @contextlib.contextmanager
-def publishing(folder: Path, stem: str, inputs: Iterable[str] = ()) -> Iterator[Publication]:
+def publishing(folder: Path, stem: str, inputs: Iterable[str] = (), overwrite: bool = False) -> Iterator[Publication]:
     staging = staging_folder(folder, stem)
     with writing(folder), _locked(staging, folder / stem):
         _clear_drafts(staging)
         try:
-            yield Publication(folder, staging, inputs)
+            (drafts := staging / os.urandom(4).hex()).mkdir()
+            with literal_folder(drafts) as literal:
+                yield Publication(folder, stem, literal, inputs, overwrite)
         finally:
             _clear_drafts(staging)
 
@@ -101,8 +155,8 @@ def publishing(folder: Path, stem: str, inputs: Iterable[str] = ()) -> Iterator[
 @contextlib.contextmanager
 def single_file(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> Iterator[Path]:
     """Check `path`, yield where to write it, and publish that."""
-    with publishing(path.parent, path.name, inputs) as publication:
-        publication.check([path.name], overwrite)
+    with publishing(path.parent, path.name, inputs, overwrite) as publication:
+        publication.check([path.name])
         yield publication.draft(path.name)
         publication.commit(path.name)
 

@@ -66,6 +66,8 @@ class Raster:
     """Set if the pixels lie uncompressed in `pixel_file`."""
     unpacker: Unpacker | None = None
     is_gzipped: bool = False
+    identity: str = ""
+    """Of the name that it was given by."""
     open_settings: dict[str, str] = field(default_factory=dict)
     """What GDAL is to be set to while it reads this raster."""
     notes: tuple[str, ...] = ()
@@ -127,7 +129,9 @@ def _describe_file(name: str) -> Raster:
         raster = _describe_location(name, Location(whole, is_copied=True))
     if raster.location.name != whole:  # It was named by its header.
         files = files_behind(raster.location.name)
-    return replace(raster, files=tuple(dict.fromkeys([*files[:1], *raster.files, *files])))
+    return replace(
+        raster, identity=names.identity(name), files=tuple(dict.fromkeys([*files[:1], *raster.files, *files]))
+    )
 
 
 def _needs_copy(whole: str, files: list[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from kmr.core.partition import label_dtype
 from kmr.core.regions import Regions
 from kmr.errors import UsageError
+from kmr.io.checks import check_of
 from kmr.io.documents import to_json
 from kmr.io.gdal import compression_threads
 from kmr.io.maps import MapFormat, MapTarget, rehearse
@@ -52,10 +53,13 @@ class Outputs:
         path = self.publication.folder / name
         return None if isinstance(given, str) and path.exists() and os.path.samefile(path, given) else name
 
-    def check(self, overwrite: bool) -> None:
+    @property
+    def planned(self) -> list[str]:
         maps = [name for kind in ("classes", "regions") for name in self.format.files(f"{self.stem}_{kind}")]
-        names = [*maps, *self.extras.values(), self.model, summary_name(self.stem)]
-        self.publication.check(filter(None, names), overwrite)
+        return list(filter(None, [*maps, *self.extras.values(), self.model, summary_name(self.stem)]))
+
+    def check(self) -> None:
+        self.publication.check(self.planned)
         rehearse(self._target(1), self.publication.draft("rehearsal"))
         options = self.request.options
         if (
@@ -103,9 +107,13 @@ class Outputs:
 
     def publish(self, summary: dict[str, Any]) -> None:
         name = summary_name(self.stem)
+        if previous := stored_summary(self.publication.folder, self.stem):
+            self.publication.succeed(previous["outputs"])
+        for old, new in self.publication.set_aside(name).items():
+            summary["notes"].append(f"{old} describes earlier maps, so it is now named {new}")
+        summary["output_checks"] = {each: check_of(self.publication.draft(each)) for each in self.publication.drafted()}
         self.publication.draft(name).write_text(to_json(summary))
-        previous = stored_summary(self.publication.folder, self.stem)
-        self.publication.commit(name, previous["outputs"] if previous else ())
+        self.publication.commit(name)
 
     def _target(self, threads: int) -> MapTarget:
         return MapTarget(
@@ -114,8 +122,15 @@ class Outputs:
 
 
 @contextlib.contextmanager
-def open_outputs(folder: Path, scene: Scene, request: Request, stem: str | None = None) -> Iterator[Outputs]:
-    """Hold the scene's place in `folder` against other runs."""
+def open_outputs(
+    folder: Path,
+    scene: Scene,
+    request: Request,
+    overwrite: bool,
+    stem: str | None = None,
+    protected: Iterable[str] = (),
+) -> Iterator[Outputs]:
+    """Hold the scene's place in `folder` against other runs. `protected` files are spared as the scene's own are."""
     stem = stem or scene.stem
-    with publishing(folder, stem, [*scene.files, *request.files]) as publication:
+    with publishing(folder, stem, [*scene.files, *request.files, *protected], overwrite) as publication:
         yield Outputs(publication, stem, scene, request)

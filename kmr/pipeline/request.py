@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from kmr.core.selection import candidate_bands
@@ -26,13 +27,7 @@ class Request:
 
     @classmethod
     def load(cls, options: Options, resources: Resources) -> "Request":
-        for extra, feature, wanted in [
-            ("dask", "--scheduler", resources.scheduler),
-            ("polygons", "--polygons", options.polygons),
-            ("plot", "--preview", options.preview),
-        ]:
-            if wanted:
-                require_extra(extra, feature)
+        _require_extras(options, resources)
         MapFormat(options.format, options.co).check()
         centres = None if options.centers is None else read_centres(options.centers)
         if centres and options.k not in (None, len(centres.values)):
@@ -61,6 +56,13 @@ class Request:
         named = [value for value in (self.options.model, self.options.centers) if isinstance(value, str)]
         return named + (self.mask.files if self.mask else [])
 
+    def with_outputs(self, further: Iterable[str]) -> "Request":
+        """The same request, with these further outputs too."""
+        added: dict[str, Any] = dict.fromkeys(further, True)
+        options = replace(self.options, **added) if added else self.options
+        _require_extras(options, self.resources)
+        return replace(self, options=options)
+
     def check(self, scene: Scene) -> None:
         """Refuse from metadata alone, before any pixel is read."""
         if self.model:
@@ -83,5 +85,17 @@ class Request:
         }
 
 
+def _require_extras(options: Options, resources: Resources) -> None:
+    for extra, feature, wanted in [
+        ("dask", "--scheduler", resources.scheduler),
+        ("polygons", "--polygons", options.polygons),
+        ("plot", "--preview", options.preview),
+    ]:
+        if wanted:
+            require_extra(extra, feature)
+
+
 def _identity(scene: Scene) -> str:
-    return os.path.realpath(scene.files[0]) if scene.files and os.path.exists(scene.files[0]) else scene.name
+    if scene.files and os.path.exists(scene.files[0]):
+        return os.path.realpath(scene.files[0])
+    return next((raster.identity for raster in scene.rasters if raster.identity), scene.name)

@@ -1,5 +1,6 @@
 """The summary: what was asked, what was left out, and what was found."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,10 @@ def summary_name(stem: str) -> str:
 
 def stored_summary(folder: Path, stem: str) -> dict[str, Any] | None:
     """The summary that marks a finished scene, if there is a sound one."""
+    if not os.path.isfile(path := os.path.join(folder, summary_name(stem))):
+        return None
     try:
-        summary = read_document(folder / summary_name(stem), "summary", FORMAT_VERSION)
+        summary = read_document(path, "summary", FORMAT_VERSION)
     except InputError:
         return None
     shapes = {"stacked_files": int, "outputs": list, "inputs": list, "options": dict}
@@ -69,6 +72,7 @@ def summarise(job: Job, run: Run | None, clustered: Tally, stored: Tally, region
         "format_version": FORMAT_VERSION,
         "kmr_version": __version__,
         "scene": scene.name,
+        "source": scene.rasters[0].identity if scene.rasters else None,
         "stacked_files": len(scene.rasters),
         "inputs": scene.stamps + (mask.stamps if mask else []),
         "options": job.request.record(),

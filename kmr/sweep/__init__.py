@@ -43,8 +43,8 @@ def sweep(
     request = replace(request, overhead=request.overhead + EXTRA_BYTES["preview"])
     folder, table, report = Path(out_dir), f"{described.stem}_sweep.csv", f"{described.stem}_sweep.html"
     inputs = [file for source in (described, *(source for source, _ in sources)) for file in source.files]
-    with publishing(folder, report, inputs + request.files) as publication:
-        publication.check([table, report], overwrite)
+    with publishing(folder, report, inputs + request.files, overwrite) as publication:
+        publication.check([table, report])
         with open_job([described], request, progress) as job:
             references = [read_reference(*source, unlabelled).outline for source in sources]
             study = Study(job, grid, references, tolerance, progress)
