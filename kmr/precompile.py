@@ -10,14 +10,14 @@ import numpy as np
 
 from kmr.api import segment
 from kmr.errors import OutputError, has_extra
-from kmr.kernels.jit import cache_directory
+from kmr.kernels.jit import cache_directory, make_cache_directory
 
 
 def precompile(dtypes: Iterable[str]) -> Iterator[str]:
     """Yield each type once its kernels are stored."""
     folder = cache_directory()
     if folder:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_cache_directory(folder)
     if not folder or not os.access(folder, os.W_OK):
         raise OutputError(f"cannot write to the kernel cache ({folder or 'no home folder'}): set KMR_CACHE_DIR")
     values = np.random.default_rng(0).integers(1, 100, (3, 24, 24))

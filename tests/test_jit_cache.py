@@ -1,17 +1,21 @@
 """The cache never costs a wrong result or a failed job."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
-from kmr.kernels import compiler, jit
+from kmr.kernels import building, jit
 
 
 @pytest.fixture
 def compiled(tmp_path, monkeypatch):
     """A function that runs a kernel as a new process would, and tells whether it had to compile."""
     monkeypatch.setenv("KMR_CACHE_DIR", str(tmp_path / "cache"))
-    calls, real = [], compiler.compile_kernel
-    monkeypatch.setattr(compiler, "compile_kernel", lambda *arguments: calls.append(1) or real(*arguments))
+    calls, real = [], building.build
+    monkeypatch.setattr(building, "build", lambda *arguments: calls.append(1) or real(*arguments))
 
     def call(dtype="int64"):
         calls.clear()
@@ -64,3 +68,29 @@ def test_no_writable_cache_and_no_home(compiled, tmp_path, monkeypatch):
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setattr("os.path.expanduser", lambda path: path)
     assert jit.cache_directory() is None and compiled()
+
+
+def test_only_its_owner_can_write_to_the_cache(compiled, tmp_path, monkeypatch):
+    monkeypatch.setenv("KMR_CACHE_DIR", str(tmp_path / "new/cache"))
+    umask = os.umask(0)
+    try:
+        compiled()
+    finally:
+        os.umask(umask)
+    assert [path.stat().st_mode & 0o777 for path in sorted(tmp_path.rglob("*"))] == [0o755, 0o755, 0o644]
+    next(tmp_path.rglob("*.o")).chmod(0o666)
+    assert [compiled(), compiled()] == [True, False]
+
+
+def test_one_build_whatever_numba_is_set_to(tmp_path):
+    code = "import numpy, kmr.kernels as k; assert k.number_sets(numpy.array([0, 1, 1, 3]), 4) == 2"
+    for index, settings in enumerate([{}, {"NUMBA_OPT": "3", "NUMBA_DISABLE_JIT": "1", "NUMBA_BOUNDSCHECK": "1"}]):
+        environment = os.environ | settings | {"KMR_CACHE_DIR": str(tmp_path / str(index))}
+        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    first, second = tmp_path.rglob("*.o")
+    assert first.read_bytes() == second.read_bytes()
+
+
+def test_a_float_is_refused_and_not_truncated():
+    with pytest.raises(TypeError, match="integer"):
+        jit.Kernel("sets", "number_sets")(np.arange(4), 3.9)

@@ -113,7 +113,7 @@ def compile_kernel(module_name: str, name: str, signature: tuple) -> bytes:
         if not function.is_declaration and function.name != ENTRY_SYMBOL:
             function.linkage = "internal"
     machine = target_machine()
-    # Optimised here, once, so that Numba need not optimise each function on the way: see `grants.OWN_PROCESS`.
+    # Optimised here, once, so that Numba need not optimise each function on the way: see `building`.
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling, tuning.loop_vectorization, tuning.slp_vectorization = False, True, False
     builder = llvm.create_pass_builder(machine, tuning)

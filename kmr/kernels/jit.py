@@ -12,7 +12,9 @@ import contextlib
 import ctypes
 import functools
 import hashlib
+import operator
 import os
+import stat
 import threading
 from array import array
 from collections.abc import Callable
@@ -26,6 +28,8 @@ import numpy as np
 ENTRY_SYMBOL = "kmr_entry"
 _DIGEST_BYTES = 32
 _loading = threading.Lock()
+# A fork in the middle of a load would leave the child with this lock, and LLVM's, held for ever.
+os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 class Kernel:
@@ -59,9 +63,9 @@ class Kernel:
         path = directory / f"{self.name}-{key.hex()[:32]}.o" if directory else None
         code = _read_cached(path, key) if path else None
         if code is None:
-            from kmr.kernels.compiler import compile_kernel
+            from kmr.kernels.building import build
 
-            code = compile_kernel(self.module, self.name, signature)
+            code = build(self.module, self.name, signature)
             if path:
                 _write_cached(path, key, code)
         return code
@@ -73,6 +77,13 @@ def cache_directory() -> Path | None:
         return Path(chosen)
     base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     return base / "kmr" if base.is_absolute() else None
+
+
+def make_cache_directory(folder: Path) -> None:
+    """Writable by its owner alone, whatever the umask, and so are the parents that it needs."""
+    if not folder.parent.exists():
+        make_cache_directory(folder.parent)
+    folder.mkdir(0o755, exist_ok=True)
 
 
 def target_machine() -> Any:
@@ -96,6 +107,8 @@ def _build_identity() -> tuple:
 
 def _read_cached(path: Path, key: bytes) -> bytes | None:
     try:
+        if path.stat().st_mode & stat.S_IWOTH:
+            return None
         stored = path.read_bytes()
     except OSError:
         return None
@@ -108,8 +121,9 @@ def _write_cached(path: Path, key: bytes, code: bytes) -> None:
     draft = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
     with contextlib.suppress(OSError):
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(hashlib.sha256(key + code).digest() + code)
+            make_cache_directory(path.parent)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
+                file.write(hashlib.sha256(key + code).digest() + code)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -128,6 +142,6 @@ def _flatten(values: tuple, words: array) -> tuple:
         elif isinstance(value, tuple):
             kinds.append((type(value), _flatten(value, words)))
         else:
-            words.append(int(value))
+            words.append(operator.index(bool(value) if isinstance(value, np.bool_) else value))  # Refuses a float.
             kinds.append(None)
     return tuple(kinds)
