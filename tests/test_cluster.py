@@ -1,18 +1,21 @@
 """Real Dask processes on loopback."""
 
 import json
+import logging
+import os
 import socket
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     assert_refused,
     assert_same_maps,
+    invoke,
     make_cube,
     read_map,
     run,
@@ -100,3 +103,30 @@ def test_an_unreachable_scheduler(scene, out):
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         assert_refused(run("segment", scene, "-o", out, "--scheduler", address), 1, "cannot reach", address)
+
+
+def test_an_adaptive_cluster_with_no_worker_yet(scene):
+    level = logging.getLogger("distributed").level
+    with LocalCluster(n_workers=0, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as local:
+        local.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        assert_same_maps(kmr.segment(scene, scheduler=local.scheduler_address), kmr.segment(scene))
+    assert logging.getLogger("distributed").level == level
+
+
+def test_workers_that_cannot_see_the_scene(cluster, scene, out):
+    with scene.open("rb") as file:
+        ours_alone = f"/proc/self/fd/{os.dup2(file.fileno(), 900)}"
+        try:
+            assert_refused(
+                invoke("segment", ours_alone, "-o", out, "--scheduler", cluster[0]), 1, "worker", "cannot see"
+            )
+            assert_refused(invoke("batch", ours_alone, "-o", out, "--scheduler", cluster[0], "-q"), 1, "cannot see")
+        finally:
+            os.close(900)
+
+
+def test_another_version_of_dask_and_missing_tls_settings(cluster, scene, out, monkeypatch):
+    monkeypatch.setattr("distributed.__version__", "2025.1.0")
+    assert_refused(invoke("segment", scene, "-o", out, "--scheduler", cluster[0]), 1, "runs distributed", "2025.1.0")
+    secure = cluster[0].replace("tcp", "tls")
+    assert_refused(invoke("segment", scene, "-o", out, "--scheduler", secure), 1, "TLS settings")

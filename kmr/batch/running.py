@@ -15,7 +15,7 @@ from kmr.batch.discovery import Found, find_scenes, input_files
 from kmr.batch.searching import read_list
 from kmr.batch.task import Settings
 from kmr.batch.worker import clear_leftovers, dismiss, run_in_child
-from kmr.errors import LimitError, OutputError, UsageError
+from kmr.errors import InputError, LimitError, OutputError, UsageError
 from kmr.grants import granted_memory, granted_threads
 from kmr.io import names
 from kmr.io.publish import writing
@@ -118,13 +118,13 @@ def _in_children(settings: Settings, scenes: list[Found], workers: int) -> Itera
 
 
 def _on_cluster(settings: Settings, scenes: list[Found]) -> Iterator[state.Status]:
-    from kmr.pipeline.cluster import connect, finished
+    from kmr.pipeline.connection import connect, finished
 
     crew = uuid.uuid4().hex
     with connect(str(settings.request.resources.scheduler)) as client, contextlib.ExitStack() as stack:
         stack.callback(client.run, dismiss, crew, on_error="ignore")
         shared = client.submit(_same, settings, pure=False)
-        futures = [client.submit(_on_worker, crew, shared, found, pure=False) for found in scenes]
+        futures = [client.submit(_on_worker, crew, shared, found, _seen_here(found), pure=False) for found in scenes]
         yield from finished(client, futures)
 
 
@@ -133,10 +133,20 @@ def _same(settings: Settings) -> Settings:
     return settings
 
 
-def _on_worker(crew: str, settings: Settings, found: Found) -> state.Status | None:
+def _seen_here(found: Found) -> list[str]:
+    return [os.path.abspath(file) for file in found.files if os.path.exists(file)]
+
+
+def _on_worker(crew: str, settings: Settings, found: Found, files: list[str]) -> state.Status | None:
     """Each of a worker's threads takes one scene, with its share of the worker's memory."""
     from distributed import get_worker
 
+    from kmr.pipeline.cluster import require_visible
+
+    try:
+        require_visible(files)
+    except InputError as error:
+        return settings.planner.plan(found).report(state.FAILED, str(error))
     worker, asked = get_worker(), settings.request.resources
     memory = asked.memory or (worker.memory_manager.memory_limit or granted_memory()) // worker.state.nthreads
     request = replace(settings.request, resources=Resources(threads=asked.threads or 1, memory=memory))

@@ -3,75 +3,29 @@
 Each step is a pure task from a part's last state to its next, so Dask can redo what a lost worker held.
 """
 
-import contextlib
 import functools
 import itertools
-import logging
 import operator
-import time
+import os
+import socket
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Client, KilledWorker
-from distributed.client import FutureCancelledError
-from distributed.comm import CommClosedError
-
 from kmr.core.blocks import Block, Blocks, Monitor, T, Threads, cut, row_ranges
-from kmr.errors import KmrError
+from kmr.errors import InputError
 from kmr.io.decoding import Handles
+from kmr.io.names import is_remote
 from kmr.io.scene import Scene
 from kmr.io.source import SceneSource
 from kmr.io.workspace import Workspace
 from kmr.kernels.records import Array
-from kmr.version import __version__
+from kmr.pipeline.connection import finished
 
-CONNECT_SECONDS = 5
-WORKER_SECONDS = 120
-"""How long a cluster may have no worker, as while they wait in a queue."""
 _PARTS_PER_THREAD = 2
 _MOST_BLOCKS_PER_PART = 32
 _UNLIMITED = 1 << 62
-
-
-@contextlib.contextmanager
-def connect(address: str) -> Iterator[Any]:
-
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise KmrError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    try:
-        with client:
-            try:
-                client.wait_for_workers(1, timeout=WORKER_SECONDS)
-            except TimeoutError:
-                raise KmrError(f"the Dask cluster at {address} has no workers") from None
-            # The workers may lack kmr, so nothing of it can be sent to ask them.
-            found = client.run(eval, "__import__('kmr').__version__", on_error="return").values()
-            if any(version != __version__ for version in found if not isinstance(version, OSError)):
-                raise KmrError(f"every worker of {address} needs kmr {__version__} installed")
-            yield client
-    except (KilledWorker, FutureCancelledError, CommClosedError) as error:
-        raise KmrError(f"the Dask cluster at {address} failed: {str(error).splitlines()[0]}") from error
-
-
-def finished(client: Any, futures: list[Any]) -> Iterator[Any]:
-    """Each task's result in order, letting go of it then. Does not wait for ever on a cluster without workers."""
-    futures.reverse()
-    last_seen = time.monotonic()
-    while futures:
-        try:
-            yield futures[-1].result(timeout=5)
-            futures.pop()
-            last_seen = time.monotonic()
-        except TimeoutError:
-            if client.nthreads():
-                last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > WORKER_SECONDS:
-                raise KmrError("the Dask cluster has lost all its workers") from None
 
 
 @dataclass(frozen=True)
@@ -85,12 +39,21 @@ class _Span:
     ranges: list[tuple[int, int]]
 
 
+def require_visible(files: Iterable[str]) -> None:
+    """On a worker, for files that the client has seen."""
+    for file in files:
+        if not is_remote(file) and not os.path.exists(file):
+            raise InputError(f"the Dask worker on {socket.gethostname()} cannot see {file}: put it on a shared disk")
+
+
 class _Part:
     """A span's pixels on a worker. It pickles as its span, so Dask moves or spills it by reading it again."""
 
     def __init__(self, span: _Span) -> None:
         self.span, rows = span, range(span.ranges[0][0], span.ranges[-1][1])
-        span.scene.require_unchanged()
+        for scene in filter(None, (span.scene, span.mask)):
+            require_visible(scene.files)
+            scene.require_unchanged()
         self.source = SceneSource(span.scene, span.bands, span.mask, Handles(), rows)
         workspace = Workspace(_UNLIMITED, _UNLIMITED)
         self.source.load(workspace, Threads(), Monitor(), may_map=False)

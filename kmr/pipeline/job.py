@@ -61,7 +61,8 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
         threads = stack.enter_context(contextlib.closing(Threads(budget.threads)))
         with monitor.stage("read"):
             if address := request.resources.scheduler:
-                from kmr.pipeline.cluster import ClusterBlocks, connect
+                from kmr.pipeline.cluster import ClusterBlocks
+                from kmr.pipeline.connection import connect
 
                 if not all(scene.rasters and not any(r.dataset for r in scene.rasters) for scene in scenes):
                     raise UsageError("a cluster's workers read the scene themselves, so give it as a path")
