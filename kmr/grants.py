@@ -3,15 +3,15 @@
 import contextlib
 import math
 import os
+import re
 import resource
 from collections.abc import Iterator
 from pathlib import Path
 
 _CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 _MEGABYTE = 1 << 20
-OWN_PROCESS = {"OPENBLAS_NUM_THREADS": "1", "NUMBA_OPT": "0"}
-"""For a process that is kmr's alone. BLAS would start a thread for each core of the node, with next to nothing to do,
-and Numba would optimise code that `kernels.compiler` optimises anyway."""
+OWN_PROCESS = {"OPENBLAS_NUM_THREADS": "1"}
+"""For a process that is kmr's alone. BLAS would start a thread for each core of the node, and give them no work."""
 
 
 def granted_threads(root: Path = Path("/")) -> int:
@@ -26,17 +26,18 @@ def granted_threads(root: Path = Path("/")) -> int:
 
 
 def granted_memory(root: Path = Path("/")) -> int:
-    """Bytes: the least of the job's limits and of what the machine has free."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits += [int(line.split()[1]) * 1024 for line in _lines(root / "proc/meminfo") if line.startswith("MemAvailable")]
+    """Bytes: the least of the job's limits and of what the machine has free, shared among the tasks of an `srun`."""
+    shared = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    shared += [int(line.split()[1]) * 1024 for line in _lines(root / "proc/meminfo") if line.startswith("MemAvailable")]
+    own: list[int] = []
     for group in _cgroups(root, "memory"):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-            limits += _numbers(group / name)
+            (own if group.name.startswith("task_") else shared).extend(_numbers(group / name))
     if per_node := _variable("SLURM_MEM_PER_NODE"):
-        limits.append(per_node * _MEGABYTE)
+        shared.append(per_node * _MEGABYTE)
     elif per_core := _variable("SLURM_MEM_PER_CPU"):
-        limits.append(per_core * (_scheduler_cores() or 1) * _MEGABYTE)
-    return min(limits)
+        own.append(per_core * (_scheduler_cores() or 1) * _MEGABYTE)
+    return min([min(shared) // _tasks_on_node(), *own])
 
 
 def address_space_limit() -> int | None:
@@ -45,8 +46,25 @@ def address_space_limit() -> int | None:
     return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
 
 
+def reserved_address_space() -> int:
+    """Bytes that count against `address_space_limit` but hold no memory, such as libraries that are only mapped."""
+    words = " ".join(_lines(Path("/proc/self/statm"))).split()
+    return (int(words[0]) - int(words[1])) * os.sysconf("SC_PAGE_SIZE") if words else 0
+
+
 def _scheduler_cores() -> int | None:
-    return next(filter(None, map(_variable, _CORE_VARIABLES)), None)
+    for name in _CORE_VARIABLES:
+        if cores := _variable(name):
+            return max(1, cores // _tasks_on_node()) if name == "SLURM_CPUS_ON_NODE" else cores
+    return None
+
+
+def _tasks_on_node() -> int:
+    """How many tasks `srun` has started here, from a list such as `4(x2),3`. A batch script itself runs only once."""
+    listed = os.environ.get("SLURM_TASKS_PER_NODE", "") if "SLURM_STEP_ID" in os.environ else ""
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", listed))
+    counts = [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))] or [1]
+    return max(1, counts[min(_variable("SLURM_NODEID") or 0, len(counts) - 1)])
 
 
 def _variable(name: str) -> int | None:

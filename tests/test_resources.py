@@ -1,7 +1,10 @@
 """The same maps within any resources, and defaults that follow the job's grant."""
 
+import functools
+import json
 import os
 import re
+import resource
 import subprocess
 import sys
 from unittest import mock
@@ -11,11 +14,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
+    SAMPLES,
     assert_refused,
     assert_same_maps,
     invoke,
     make_cube,
     room_for,
+    run,
     small_blocks,
     write_envi,
     write_raster,
@@ -157,6 +162,36 @@ def test_slurm(machine, monkeypatch):
     assert machine({}) == (3, 600 << 20)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "700")
     assert machine({}) == (3, 700 << 20)
+
+
+def test_the_tasks_of_an_srun_share_their_node(machine, monkeypatch):
+    job = {"SLURM_MEM_PER_NODE": "1200", "SLURM_CPUS_ON_NODE": "8", "SLURM_TASKS_PER_NODE": "4"}
+    steps = [({}, 1), ({"SLURM_STEP_ID": "0"}, 4), ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),2", "SLURM_NODEID": "2"}, 2)]
+    for step, tasks in steps:
+        for name, value in (job | step).items():
+            monkeypatch.setenv(name, value)
+        assert machine({}) == (8 // tasks, (1200 << 20) // tasks)
+
+
+def test_the_pbs_script_finds_the_submitters_kmr_and_folder(tmp_path, cube):
+    for number in range(2):
+        write_raster(tmp_path / f"in/{number}.tif", cube)
+    script = SAMPLES.parent / "scripts/hpc/pbs.sh"
+    job = {"PATH": "/usr/bin:/bin", "PBS_O_PATH": os.path.dirname(sys.executable), "PBS_O_WORKDIR": str(tmp_path)}
+    job |= {"SCENES": "in", "OUT": "out", "PBS_ARRAY_INDEX": "1"}
+    assert subprocess.run(["/bin/sh", script], env=os.environ | job, cwd="/", capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("options", [["--memory", "500MB"], [], ["--table", "--polygons", "--preview", "--threads", 8]])
+def test_a_file_larger_than_the_address_space(tmp_path, out, options):
+    header = write_envi(tmp_path / "a.img", make_cube(4, 40, 9000, "float64"))
+    header.write_text(header.read_text().replace("lines = 40", "lines = 5000"))
+    os.truncate(tmp_path / "a.img", 4 * 5000 * 9000 * 8)
+    limit = (1500 if "--polygons" in options else 1100) << 20
+    limiting = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (limit, limit))
+    result = run("segment", header, "-o", out, "--json", "-q", "-k", 2, *options, preexec_fn=limiting)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["valid_pixels"] == 160 * 9000
 
 
 def test_a_warm_run_never_imports_numba(scene):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kmr.core.blocks import block_height, row_ranges
 from kmr.core.seeding import EXACT_PIXELS, sample_size
 from kmr.errors import LimitError
-from kmr.grants import granted_memory, granted_threads
+from kmr.grants import address_space_limit, granted_memory, granted_threads, reserved_address_space
 from kmr.io.decoding import WINDOW_BYTES, chunk_bytes
 from kmr.io.maps import TILE
 from kmr.io.scene import Scene
@@ -18,6 +18,9 @@ PROGRAM_BYTES = 265 * MEGABYTE
 """Python, GDAL and LLVM, with the compiler loaded as on a first run."""
 EXTRA_BYTES = {"preview": 110 * MEGABYTE, "polygons": 190 * MEGABYTE}
 _DASK_BYTES = 60 * MEGABYTE
+_EXTRA_SPACE = {"preview": 50 * MEGABYTE, "polygons": 400 * MEGABYTE}
+_THREAD_SPACE = 2 * (8 + 64) * MEGABYTE
+"""Address space for a stack and a malloc arena: for one of kmr's threads, and one of those that GDAL compresses on."""
 _LEAST_RESERVE = 24 * MEGABYTE
 _BYTES_PER_BLOCK_PIXEL = 40
 _BYTES_PER_PIXEL_FOR_REGIONS = 100
@@ -50,6 +53,8 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
     if limit < shared + each:
         raise LimitError(f"{scenes[0].name} needs at least --memory {megabytes(shared + each)}, not {megabytes(limit)}")
     wanted = resources.threads or granted_threads()
+    if space := address_space_limit():
+        limit, wanted = _within_address_space(space, limit, wanted, shared, each, request)
     threads = min(wanted, (limit - shared) // each)
     spare = limit - shared - threads * each
     pixels = sum(scene.rows * scene.cols for scene in scenes)
@@ -65,6 +70,18 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
         reserve + _LEAST_RESERVE,
         (wanted - threads) * each,
     )
+
+
+def _within_address_space(space: int, limit: int, threads: int, shared: int, each: int, request: Request) -> tuple:
+    """The memory and the threads that `ulimit -v` leaves. Threads get at most half of what is spare."""
+    reserved = reserved_address_space() + sum(
+        size for name, size in _EXTRA_SPACE.items() if getattr(request.options, name)
+    )
+    spare = space - reserved - shared - each
+    if spare < 0:
+        raise LimitError(f"this run needs ulimit -v {(space - spare) // 1024 + 1} or more, not {space // 1024}")
+    threads = max(1, min(threads, spare // 2 // (each + _THREAD_SPACE)))
+    return min(limit, space - reserved - _THREAD_SPACE * threads * (threads > 1)), threads
 
 
 def _tally_bytes(scene: Scene, request: Request) -> int:
