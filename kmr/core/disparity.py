@@ -8,6 +8,8 @@ import numpy as np
 
 from kmr.kernels.records import Array
 
+_AT_ONCE = 1 << 18
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -64,17 +66,42 @@ def _near(mask: Array, distance: float) -> Array:
 
 def agreement(first: Array, second: Array) -> dict[str, float]:
     """The adjusted Rand index and the variation of information, in bits, of two labellings of the same pixels."""
-    # Neighbours mostly agree, so counting runs leaves far less to sort.
-    starts = np.flatnonzero(np.append(True, (first[1:] != first[:-1]) | (second[1:] != second[:-1])))
-    lengths = np.diff(starts, append=len(first))
-    rows, cols = (np.unique(labels[starts], return_inverse=True)[1] for labels in (first, second))
-    cells = np.unique(rows * (cols.max() + 1) + cols, return_inverse=True)[1]
-    sizes = [np.bincount(groups, lengths) for groups in (cells, rows, cols)]
-    joint, of_first, of_second = (float(np.sum(size * (size - 1) / 2)) for size in sizes)
-    entropies = [-float(np.sum(size / len(first) * np.log2(size / len(first)))) for size in sizes]
+    pairs = _codes(first).astype(np.uint64)
+    pairs <<= np.uint64(32)
+    pairs |= _codes(second)
+    pairs.sort()
+    sums = [_group_sums(pairs), _group_sums(np.right_shift(pairs, np.uint64(32), out=pairs))]
+    del pairs
+    sums.append(_group_sums(np.sort(second)))
+    (joint, of_first, of_second), entropies = zip(*sums, strict=True)
     expected = of_first * of_second / max(len(first) * (len(first) - 1) / 2, 1)
     is_same = joint == of_first == of_second
     return {
         "adjusted_rand_index": 1.0 if is_same else (joint - expected) / ((of_first + of_second) / 2 - expected),
         "variation_of_information": max(0.0, 2 * entropies[0] - entropies[1] - entropies[2]),
     }
+
+
+def _codes(labels: Array) -> Array:
+    """The labels as 32-bit numbers, equal where they are equal."""
+    if labels.dtype.kind != "f" and labels.itemsize <= 4:
+        return labels.astype(np.uint32, copy=False)
+    known, codes = np.sort(labels), np.empty(len(labels), np.uint32)
+    for start in range(0, len(labels), _AT_ONCE):
+        codes[start : start + _AT_ONCE] = np.searchsorted(known, labels[start : start + _AT_ONCE])
+    return codes
+
+
+def _group_sums(ordered: Array) -> tuple[float, float]:
+    """For the groups of equal values in a sorted array: the pairs within a group, and the entropy of their sizes."""
+    pairs = entropy = 0.0
+    start = 0
+    while start < len(ordered):
+        end = min(start + _AT_ONCE, len(ordered))
+        stop = int(np.searchsorted(ordered, ordered[end - 1], side="right"))
+        firsts = np.flatnonzero(ordered[start + 1 : end] != ordered[start : end - 1]) + 1
+        sizes = np.diff(firsts, prepend=0, append=stop - start).astype(np.float64)
+        pairs += float(np.sum(sizes * (sizes - 1) / 2))
+        entropy -= float(np.sum(sizes / len(ordered) * np.log2(sizes / len(ordered))))
+        start = stop
+    return pairs, entropy
