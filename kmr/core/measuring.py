@@ -4,6 +4,7 @@ Each block measures its own share of each region. The shares are shelved by the 
 home, and are then put together one home at a time, which yields the regions in ID order.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -19,6 +20,7 @@ from kmr.kernels.records import Array
 
 COUNT_COLUMNS = ("region", "class", "pixels")
 SHAPE_COLUMNS = (*COUNT_COLUMNS, "area", "perimeter", "centroid_x", "centroid_y", "min_x", "min_y", "max_x", "max_y")
+_CELLS_AT_ONCE = 1 << 17
 
 
 class ByHome:
@@ -27,18 +29,21 @@ class ByHome:
     def __init__(self, regions: Regions, shares: Iterable[tuple[Array, ...]], shelf: Shelf) -> None:
         self._shelf = shelf
         self._keys: dict[int, list[list[Any]]] = defaultdict(list)
-        for source, share in enumerate(shares):
+        sources = itertools.count()
+        for share in shares:
+            source = next(sources)
             cuts = np.searchsorted(share[0], regions.firsts)
             for home in np.flatnonzero(np.diff(cuts)).tolist():
                 keys = [(id(self), home, source, column) for column in range(len(share))]
                 self._keys[home].append(keys)
-                for key, column in zip(keys, share, strict=True):
-                    shelf[key] = column[cuts[home] : cuts[home + 1]].copy()
+                for index, key in enumerate(keys):
+                    shelf[key] = share[index][cuts[home] : cuts[home + 1]].copy()
+            del share  # Or it would be held while the next is made.
 
-    def __iter__(self) -> Iterator[Iterator[list[Array]]]:
+    def __iter__(self) -> Iterator[Iterator[Iterator[Array]]]:
         """For each home in order, its shares in raster order. The first covers all of the home's regions."""
         for home in sorted(self._keys):
-            yield ([self._shelf.get(key) for key in keys] for keys in self._keys[home])
+            yield (map(self._shelf.get, keys) for keys in self._keys[home])
 
 
 def _runs(values: Array) -> tuple[Array, Array, Array, Array]:
@@ -85,8 +90,7 @@ def _measure_block(block: Block, name: str, ground: Ground, bands: tuple[int, ..
     share = ids, region_classes(block, name, local, len(ids)), totals, bounds[:, 1:].T
     if not bands:
         return share
-    tally = Tally.of(Features.plain(bands).pixels(block), local, len(ids))
-    return *share, *tally.arrays
+    return *share, *Tally.of(Features.plain(bands).pixels(block), local, len(ids)).into_moments()
 
 
 class Measurements:
@@ -98,23 +102,29 @@ class Measurements:
         self._homes = ByHome(regions, shares, shelf)
 
     def __iter__(self) -> Iterator[Array]:
-        a, b, c, d, e, f = self._ground.transform
         for shares in self._homes:
-            ids, classes, totals, bounds, *sums = (column.copy() for column in next(shares))
-            tally = Tally(self._bands, *sums) if sums else None
-            for more_ids, _, more_totals, more_bounds, *more_sums in shares:
-                rows = more_ids - ids[0]
-                totals[rows] += more_totals
-                bounds[rows] = np.minimum(bounds[rows], more_bounds)
-                if tally:
-                    tally.absorb(Tally(self._bands, *more_sums), rows)
-            col, row = totals[:, 3] / totals[:, 0], totals[:, 4] / totals[:, 0]
-            columns = [
-                ids,
-                classes,
-                totals[:, :3],
-                a * col + b * row + c,
-                d * col + e * row + f,
-                bounds * [1, 1, -1, -1],
-            ]
-            yield np.column_stack(columns + ([tally.means(), tally.deviations()] if tally else []))
+            yield from self._tables(shares)
+
+    def _tables(self, shares: Iterator[Iterator[Array]]) -> Iterator[Array]:
+        """Of one home's regions, a few at a time."""
+        ids, classes, totals, bounds, *moments = (column.copy() for column in next(shares))
+        for more_ids, _, more_totals, more_bounds, *more_moments in shares:
+            rows = more_ids - ids[0]
+            if moments:
+                (means, squares), (more_means, more_squares) = moments, more_moments
+                sizes, more_sizes = totals[rows, :1], more_totals[:, :1]
+                gaps = more_means - means[rows]
+                squares[rows] += more_squares + gaps * gaps * (sizes * more_sizes / (sizes + more_sizes))
+                means[rows] += gaps * (more_sizes / (sizes + more_sizes))
+            totals[rows] += more_totals
+            bounds[rows] = np.minimum(bounds[rows], more_bounds)
+        a, b, c, d, e, f = self._ground.transform
+        step = max(1, _CELLS_AT_ONCE // (len(SHAPE_COLUMNS) + 2 * self._bands))
+        for part in (slice(start, start + step) for start in range(0, len(ids), step)):
+            pixels = totals[part, 0]
+            col, row = totals[part, 3] / pixels, totals[part, 4] / pixels
+            columns = [ids[part], classes[part], totals[part, :3], a * col + b * row + c, d * col + e * row + f]
+            columns.append(bounds[part] * [1, 1, -1, -1])
+            if moments:
+                columns += [moments[0][part], np.sqrt(moments[1][part] / pixels[:, None])]
+            yield np.column_stack(columns)

@@ -30,13 +30,17 @@ class Tally:
         wide = pad_bands(origins)
         counts, rejects = np.zeros((2, len(wide)), np.int64)
         return cls(
-            origins.shape[1], counts, rejects, wide, *aligned_zeros(2 * wide.size, np.float64).reshape(2, *wide.shape)
+            origins.shape[1],
+            counts,
+            rejects,
+            wide,
+            *(aligned_zeros(wide.size, np.float64).reshape(wide.shape) for _ in range(2)),
         )
 
     @classmethod
     def of(cls, pixels: Pixels, labels: Array, count: int) -> "Tally":
         """Tally the labels from 1 to `count`."""
-        tally = cls.about(np.zeros((count, len(pixels.offsets))))
+        tally = cls.about(np.broadcast_to(0.0, (count, len(pixels.offsets))))
         kernels.sum_by_label(pixels, labels, tally.record)
         return tally
 
@@ -85,6 +89,15 @@ class Tally:
 
     def sigmas(self, centres: Array) -> Array:
         return np.sqrt(self.squares_about(centres).sum(axis=1) / np.maximum(self.counts - 1, 1))
+
+    def into_moments(self) -> tuple[Array, Array]:
+        """Per label and band, the mean and the sum of squares about it. This uses the tally up, to take no memory."""
+        counts, step = np.maximum(self.counts, 1)[:, None], max(1, (1 << 16) // self.size)
+        for rows in (slice(start, start + step) for start in range(0, len(counts), step)):
+            shifts = self.sums[rows] / counts[rows]
+            self.origins[rows] += shifts
+            np.maximum(self.squares[rows] - self.sums[rows] * shifts, 0, out=self.squares[rows])
+        return self.origins[:, : self.size], self.squares[:, : self.size]
 
     def deviations(self) -> Array:
         """Per label and band, the population standard deviation."""

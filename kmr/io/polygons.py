@@ -42,13 +42,17 @@ def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace:
 
     def batches() -> Iterator[Any]:
         try:
-            for rows, shares in zip(table.chunks, runs, strict=True):
+            chunks = iter(table.chunks)
+            for shares in runs:
                 ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
-                columns = [
-                    column.astype(np.int64 if n < len(COUNT_COLUMNS) else np.float64) for n, column in enumerate(rows.T)
-                ]
-                geometries = _trace(ids, ys, xs, table.ground.transform, connectivity == 8, workspace)
-                yield pyarrow.record_batch([*map(_as_arrow, columns), geometries], schema=schema)
+                traced = _trace(ids, ys, xs, table.ground.transform, connectivity == 8, workspace)
+                del ids, ys, xs
+                while len(traced):
+                    rows = next(chunks)
+                    kinds = [np.int64] * len(COUNT_COLUMNS) + [np.float64] * (rows.shape[1] - len(COUNT_COLUMNS))
+                    columns = [_as_arrow(column.astype(kind)) for column, kind in zip(rows.T, kinds, strict=True)]
+                    yield pyarrow.record_batch([*columns, traced[: len(rows)]], schema=schema)
+                    traced = traced[len(rows) :]
         except BaseException as error:  # It would not survive the trip through GDAL.
             failures.append(error)
 

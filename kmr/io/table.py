@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,6 @@ from kmr.kernels.records import Array
 
 _SHAPE_DIGITS, _BAND_DIGITS = 13, 10
 _LONGEST_CELL = 24
-_CELLS_AT_ONCE = 1 << 17
 _POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-308, 309)])
 
 
@@ -38,13 +36,8 @@ class RegionTable:
         digits = np.array([_SHAPE_DIGITS if name in SHAPE_COLUMNS else _BAND_DIGITS for name in self.columns])
         with path.open("wb") as file:
             file.write(heading.getvalue().encode(errors="replace"))
-            for text in self.regions.blocks.threads.starmap(_as_text, ((rows, digits) for rows in self._batches())):
+            for text in self.regions.blocks.threads.starmap(_as_text, ((rows, digits) for rows in self.chunks)):
                 file.write(text.data)
-
-    def _batches(self) -> Iterator[Array]:
-        step = max(1, _CELLS_AT_ONCE // len(self.columns))
-        for chunk in self.chunks:
-            yield from (chunk[start : start + step] for start in range(0, len(chunk), step))
 
 
 def _as_text(rows: Array, digits: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kmr.core.blocks import block_height, row_ranges
+from kmr.core.pixels import padded
 from kmr.core.seeding import EXACT_PIXELS, sample_size
 from kmr.errors import LimitError
 from kmr.grants import address_space_limit, granted_memory, granted_threads, reserved_address_space
@@ -55,8 +56,10 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
     wanted = resources.threads or granted_threads()
     if space := address_space_limit():
         limit, wanted = _within_address_space(space, limit, wanted, shared, each, request)
-    threads = min(wanted, (limit - shared) // each)
-    spare = limit - shared - threads * each
+    # With more than one thread, results wait for their turn: one for each thread, and one more.
+    waiting = max(_result_bytes(scene, request) for scene in scenes)
+    threads = max(1, min(wanted, (limit - shared - waiting) // (each + waiting)))
+    spare = limit - shared - threads * each - (threads + 1) * waiting * (threads > 1)
     pixels = sum(scene.rows * scene.cols for scene in scenes)
     # At worst, a block's first and last rows have a new region at each pixel.
     reserve = 28 * scenes[0].cols * len(row_ranges(scenes[0].shape))
@@ -68,7 +71,7 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
         threads * max(map(_cache_bytes, scenes)),
         spare - reserve,
         reserve + _LEAST_RESERVE,
-        (wanted - threads) * each,
+        (wanted - threads) * (each + waiting) + 2 * waiting * (threads == 1 < wanted),
     )
 
 
@@ -101,13 +104,20 @@ def _cache_bytes(scene: Scene) -> int:
     )
 
 
+def _result_bytes(scene: Scene, request: Request) -> int:
+    """One block's measures, if each pixel is a region."""
+    (bands, rows, cols), options = scene.shape, request.options
+    per_region = 90 * (options.table or options.polygons) + 16 * padded(bands) * options.band_stats
+    return per_region * min(rows, block_height(bands, cols)) * cols
+
+
 def _thread_bytes(scene: Scene, request: Request) -> int:
     (bands, rows, cols), options = scene.shape, request.options
     pixels = min(rows, block_height(bands, cols)) * cols
     block = 2 * pixels * bands * scene.dtype.itemsize + 4 * MEGABYTE * (bands if bands <= MAPPED_PLANES else 1)
     has_features = options.standardize or options.blur_bands or options.distance == "angle" or request.model
-    doubles = 8 * pixels * bands * (bool(has_features) + 4 * options.band_stats)
-    by_region = 120 * pixels * (options.table or options.polygons or options.merges)
+    doubles = 8 * pixels * (bands * bool(has_features) + 3 * padded(bands) * options.band_stats)
+    by_region = pixels * max(120 * options.merges, 220 * options.table, 400 * options.polygons)
     working = block + _BYTES_PER_BLOCK_PIXEL * pixels + doubles + by_region + 4 * _tally_bytes(scene, request)
     is_plain = len(scene.rasters) == 1 and scene.rasters[0].is_mappable
     chunks = [0 if raster.layout else chunk_bytes(raster) for raster in scene.rasters if not is_plain]

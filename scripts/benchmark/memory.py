@@ -1,0 +1,59 @@
+"""Check that every output keeps to --memory, at the least limit that kmr accepts and at twice that.
+
+The scenes are noise, where nearly every pixel is a region: the worst case for all that grows with the regions. The
+exit status is 1 if any peak is over its limit.
+"""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import rasterio
+from harness import KMR, arguments, heading, row, timed
+
+SCENES = {"cube": (200, 600, 600), "wide": (4, 2000, 2000)}
+OPTIONS = ["", "--format COG", "--format ENVI", "--table", "--band-stats", "--polygons", "--band-stats --polygons"]
+OPTIONS += ["--preview", "--min-size 20", "--merge auto", "--standardize"]
+EVALUATED_SIDE, STATED_BYTES_PER_PIXEL, START_MB = 3200, 40, 130
+
+
+def write(path, cube):
+    shape = dict(zip(("count", "height", "width"), cube.shape, strict=True))
+    with rasterio.open(path, "w", dtype=cube.dtype, photometric="minisblack", **shape) as file:
+        file.write(cube)
+    return path
+
+
+def least_limit(command):
+    """Each refusal names a limit that would get past it."""
+    limit = 1
+    while (run := subprocess.run([*command, "--memory", f"{limit}MB"], capture_output=True, text=True)).returncode:
+        limit = int(re.search(r"--memory (\d+)MB", run.stderr)[1])
+    return limit
+
+
+def main():
+    settings, random, peaks = arguments(__doc__), np.random.default_rng(0), []
+    settings.work.mkdir(parents=True, exist_ok=True)
+    heading("Scene", "Options", "Peak / least limit, MB", "Peak / twice that")
+    for name, shape in SCENES.items():
+        scene = write(settings.work / f"noise-{name}.tif", random.integers(1, 9000, shape, np.int16))
+        for options in (each for each in OPTIONS if not settings.only or set(each.split()) & set(settings.only)):
+            command = [KMR, "segment", scene, "-o", settings.work / "kmr", "--overwrite", "-q", "--max-iter", "3"]
+            least = least_limit(command := command + options.split())
+            pair = [(timed(*command, "--memory", f"{limit}MB").peak_mb, limit) for limit in (least, 2 * least)]
+            row(" x ".join(map(str, shape)), f"`{options}`" if options else "", *(f"{a:.0f} / {b}" for a, b in pair))
+            peaks += pair
+
+    shape = 1, EVALUATED_SIDE, EVALUATED_SIDE
+    regions = write(settings.work / "noise-regions.tif", random.permutation(shape[1] ** 2).astype("u4").reshape(shape))
+    labels = write(settings.work / "noise-labels.tif", random.integers(0, 200, shape, np.uint8))
+    command = KMR, "evaluate", regions, "--labels", labels, "--picture", settings.work / "a.png", "--overwrite", "-q"
+    peaks.append((timed(*command).peak_mb, START_MB + STATED_BYTES_PER_PIXEL * shape[1] ** 2 / 2**20))
+    row(f"{shape[1]} x {shape[2]}", "`evaluate --labels --picture`", "{:.0f} / {:.0f}".format(*peaks[-1]), "")
+    return any(peak > limit for peak, limit in peaks)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
