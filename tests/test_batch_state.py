@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 from unittest import mock
 
 import numpy as np
@@ -168,12 +169,14 @@ def test_stacks_of_named_bands(tmp_path, cube, out, name):
 
 def test_a_batch_finds_what_segment_reads(tmp_path, out):
     inbox, cube = tmp_path / "in", make_cube(3, dtype="uint8")
-    formats = {"a.lan": "LAN", "b.ers": "ERS", "c.bmp": "BMP", "d.gpkg": "GPKG", "e": "GTiff", "f.zarr": "Zarr"}
+    formats = {"b.ers": "ERS", "c.bmp": "BMP", "d.gpkg": "GPKG", "e": "GTiff", "f.zarr": "Zarr"}
     for name, driver in formats.items():
-        write_raster(inbox / name, cube.astype("int16" if driver == "LAN" else "uint8"), driver=driver)
+        write_raster(inbox / name, cube, driver=driver)
+    header = struct.pack("<6s2h6x2i", b"HEAD74", 0, 3, 50, 40).ljust(128, b"\0")
+    (inbox / "a.lan").write_bytes(header + cube.transpose(1, 0, 2).tobytes())
     (inbox / "points.dat").write_text("0 0 1\n1 0 2\n0 1 3\n1 1 4\n")
     (inbox / "notes").write_text("no scene")
-    assert list(batch(inbox, "-o", out, "--dry-run")) == list(formats)
+    assert list(batch(inbox, "-o", out, "--dry-run")) == ["a.lan", *formats]
 
 
 def test_a_search_cannot_hang(tmp_path, cube, out):
