@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kmr.errors import UsageError
-from kmr.io.model import Model
-from kmr.io.publish import single_file
-from kmr.io.scene import describe_scene
+from kmr.inputs.scene import describe_scene
 from kmr.options import FIT_OPTIONS, FURTHER_OUTPUTS, flag, split_settings
+from kmr.outputs.model import Model
+from kmr.outputs.publish import single_file
+from kmr.pipeline.destination import open_outputs
 from kmr.pipeline.job import Progress, open_job
-from kmr.pipeline.outputs import open_outputs
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
-from kmr.pipeline.stages import fit_scenes, segment_scene
+from kmr.pipeline.running import fit_scenes, segment_scene
 
 SceneLike: TypeAlias = Any
 """A path, an open rasterio dataset, a list of those to stack, or a (masked) array as (bands, rows, cols)."""

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from rasterio.io import MemoryFile
 
-from kmr.core.disparity import Match, Outline, agreement, match
+from kmr.engine.store import megabytes
 from kmr.errors import InputError, OutputError, UsageError
-from kmr.grants import granted_memory
-from kmr.io.gdal import gdal_session, open_dataset
-from kmr.io.publish import single_file
-from kmr.io.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
-from kmr.io.scene import describe_scene
-from kmr.io.workspace import megabytes
+from kmr.files.gdal import gdal_session, open_dataset
+from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
+from kmr.inputs.scene import describe_scene
 from kmr.kernels.records import Array
+from kmr.measures.disparity import Match, Outline, agreement, match
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, real_number
+from kmr.outputs.publish import single_file
+from kmr.platform.limits import granted_memory
 
 # In the order of drawing: background, ignored, matched edge, missed edge, stray boundary, matched boundary.
 _COLOURS = [(255, 255, 255), (225, 225, 225), (160, 160, 160), (0, 114, 178), (230, 120, 0), (0, 0, 0)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from kmr.api import segment
 from kmr.errors import OutputError, has_extra
-from kmr.kernels.jit import cache_directory, make_cache_directory
+from kmr.kernels.toolchain.cache import cache_directory, make_cache_directory
 
 
 def precompile(dtypes: Iterable[str]) -> Iterator[str]:

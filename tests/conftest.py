@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from server import serving
 from support import make_cube, write_raster
 
-from kmr.grants import OWN_PROCESS
+from kmr.platform.limits import OWN_PROCESS
 
 os.environ["KMR_CACHE_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "kernels")
 os.environ.update(OWN_PROCESS)

@@ -107,14 +107,14 @@ def assert_refused(result, status, *words):
 @contextlib.contextmanager
 def small_blocks(pixels=200):
     """Give a small scene many seams."""
-    with mock.patch("kmr.core.blocks.BLOCK_PIXELS", pixels):
+    with mock.patch("kmr.engine.blocks.BLOCK_PIXELS", pixels):
         yield
 
 
 @contextlib.contextmanager
 def room_for(size):
     """Leave a run only this many bytes for pixels and labels, so that a small scene is streamed."""
-    from kmr.io.workspace import Workspace
+    from kmr.engine.store import Workspace
 
     with mock.patch("kmr.pipeline.job.Workspace", lambda limit, room, *rest: Workspace(limit, size, *rest)):
         yield

@@ -196,6 +196,6 @@ def test_a_header_is_compared_only_with_its_namesakes(tmp_path, cube, out):
     header = write_envi(tmp_path / "0.img", cube[:1, :2, :2])
     for number in range(1, 50):
         shutil.copy(header, tmp_path / f"{number}.hdr"), shutil.copy(tmp_path / "0.img", tmp_path / f"{number}.img")
-    with mock.patch("kmr.io.envi._likely_data", side_effect=kmr.io.envi._likely_data) as search:
+    with mock.patch("kmr.inputs.formats.envi._likely_data", side_effect=kmr.inputs.formats.envi._likely_data) as search:
         assert len(batch(tmp_path, "-o", out, "--dry-run")) == 50
     assert [len(call.args[1]) for call in search.call_args_list] == [2] * 50

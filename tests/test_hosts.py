@@ -13,7 +13,7 @@ from rasterio.env import get_gdal_config
 from support import assert_same_maps, make_cube, write_raster
 
 import kmr
-from kmr.host import ignoring_warnings
+from kmr.platform.host import ignoring_warnings
 
 
 def host_settings():

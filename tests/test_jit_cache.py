@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from kmr.kernels import building, jit
+from kmr.kernels.toolchain import building
+from kmr.kernels.toolchain import cache as jit
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_another_kernels_code_under_this_name_is_not_loaded(compiled, tmp_path):
 def test_other_cpus_and_other_sources_get_their_own_entries(compiled, tmp_path, monkeypatch):
     compiled()
     (tmp_path / "callee.py").write_text("changed")
-    for name, value in [("_host_cpu", lambda: ("generic", "")), ("__file__", str(tmp_path / "jit.py"))]:
+    for name, value in [("_host_cpu", lambda: ("generic", "")), ("__file__", str(tmp_path / "toolchain/cache.py"))]:
         with monkeypatch.context() as patch:
             patch.setattr(jit, name, value)
             jit._build_identity.cache_clear()

@@ -16,7 +16,7 @@ from rio_cogeo import cog_validate
 from support import assert_refused, assert_same_maps, invoke, make_cube, write_raster
 
 import kmr
-from kmr.io.palette import class_colours
+from kmr.outputs.palette import class_colours
 
 COEFFICIENTS = [1.0] + [0.0] * 19
 PLACES = {

@@ -11,7 +11,7 @@ from scipy import ndimage
 from support import SAMPLES, assert_same_maps, make_cube, small_blocks
 
 import kmr
-from kmr.io.workspace import Workspace
+from kmr.engine.store import Workspace
 
 
 @given(
@@ -64,7 +64,7 @@ def test_a_speck_joins_its_spectrally_nearest_neighbour_not_its_largest(speck, j
     image = np.repeat([[10] * 7 + [90] * 3], 8, axis=0)
     image[4, 6] = speck
     cube = (1e6 + image * np.ones((20, 1, 1))).astype("float32")
-    with mock.patch("kmr.core.merging._MOST_MEAN_VALUES", 0 if projected else 1 << 24):
+    with mock.patch("kmr.method.merge.merging._MOST_MEAN_VALUES", 0 if projected else 1 << 24):
         regions = kmr.segment(cube, k=3, init="kmeans++", min_size=2).regions
     assert regions.max() == 2 and regions[4, 6] == regions[0, joins]
 

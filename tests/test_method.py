@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import assert_same_maps, make_cube, small_blocks
 
 import kmr
-from kmr.core.features import Features
-from kmr.core.screen import Centres
+from kmr.method.nearest.screen import Centres
+from kmr.method.preprocess import Features
 
 DTYPES = ["uint8", "int8", "uint16", "int16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
 
@@ -254,7 +254,7 @@ def test_sketches_leave_settled_pixels_unread_and_change_nothing(dtype, scale, o
     with small_blocks(1000):
         plain = kmr.segment(cube, k=k, convergence=0.1, nodata="none", **preprocessing or {})
         spy = mock.patch.object(Features, "cube_at", autospec=True, side_effect=Features.cube_at)
-        with mock.patch("kmr.core.sketch._FEWEST_VALUES", 0), spy as picked:
+        with mock.patch("kmr.method.nearest.sketch._FEWEST_VALUES", 0), spy as picked:
             centres = None if k < 25 else np.array(plain.summary["initial_centers"])
             result = assert_matches_oracle(cube, centres, k, preprocessing, convergence=0.1)
     assert result.model.digest() == plain.model.digest()

@@ -11,7 +11,7 @@ import pytest
 from support import KMR, assert_refused, invoke, make_cube, read_json, read_map, run, wait_until, write_raster
 
 import kmr
-from kmr.io.publish import publishing
+from kmr.outputs.publish import publishing
 
 
 def contents(folder):

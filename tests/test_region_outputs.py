@@ -15,7 +15,7 @@ from rasterio.features import rasterize
 from support import assert_refused, invoke, make_cube, room_for, small_blocks, write_raster
 
 import kmr
-from kmr.io.table import _as_text
+from kmr.outputs.table import _as_text
 
 TRANSFORMS = [Affine(30, 0, 5e5, 0, -20, 4e6), Affine(26, 10, 5e5, 15, -17, 4e6), Affine(-2, 0, 0, 0, 2, 0)]
 

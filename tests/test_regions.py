@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import small_blocks
 
-from kmr.core.blocks import ArraySource, Blocks, Threads, cut
-from kmr.core.regions import grow_regions, id_dtype
-from kmr.core.validity import LABELS
+from kmr.engine.blocks import ArraySource, Blocks, Threads, cut
+from kmr.inputs.validity import LABELS
+from kmr.method.grow import grow_regions, id_dtype
 
 
 def grown(classes, connectivity, strip_rows):

@@ -37,9 +37,9 @@ def large():
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("kmr.io.remote.PAUSES", (0,) * 5)
+    monkeypatch.setattr("kmr.files.remote.PAUSES", (0,) * 5)
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.001")
-    monkeypatch.setattr("kmr.io.decoding.WINDOW_BYTES", 300_000)
+    monkeypatch.setattr("kmr.inputs.readers.gdal.WINDOW_BYTES", 300_000)
 
 
 def publish(server, name, cube):

@@ -27,9 +27,9 @@ from support import (
 )
 
 import kmr
-from kmr import grants
-from kmr.core.tally import Tally
-from kmr.io.decoding import Handles
+from kmr.inputs.readers.gdal import Handles
+from kmr.method.tally import Tally
+from kmr.platform import limits as grants
 
 LAYOUTS = {
     "bsq": None,
@@ -76,8 +76,8 @@ def test_resources_and_layout_change_nothing(
         expected = kmr.segment(cube, threads=1, **settings)
         with (
             room_for(room),
-            mock.patch("kmr.io.decoding.WINDOW_BYTES", window),
-            mock.patch("kmr.io.source._SMALLEST_MAPPED", window),
+            mock.patch("kmr.inputs.readers.gdal.WINDOW_BYTES", window),
+            mock.patch("kmr.inputs.source._SMALLEST_MAPPED", window),
         ):
             result = kmr.segment(path, threads=threads, **settings)
     assert_same_maps(result, expected)

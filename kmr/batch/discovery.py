@@ -11,9 +11,10 @@ from kmr.batch.recognition import Recogniser
 from kmr.batch.searching import expand
 from kmr.batch.stacks import group_stacks
 from kmr.errors import InputError, UsageError
-from kmr.io import envi, names
-from kmr.io.rasters import dataset_stem, is_named_whole
-from kmr.io.sidecars import files_behind, is_vrt
+from kmr.files import names
+from kmr.files.sidecars import files_behind, is_vrt
+from kmr.inputs.formats import envi
+from kmr.inputs.rasters import dataset_stem, is_named_whole
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from kmr.batch.searching import is_folder_scene
 from kmr.errors import InputError
-from kmr.io import envi
-from kmr.io.files import LocalFile
-from kmr.io.gdal import gdal_session, gdal_settings, open_dataset
-from kmr.io.maps import is_own_map
-from kmr.io.publish import staging_folder
-from kmr.io.sidecars import sidecars
-from kmr.io.standins import Location
+from kmr.files.access import LocalFile
+from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
+from kmr.files.sidecars import sidecars
+from kmr.files.standins import Location
+from kmr.inputs.formats import envi
+from kmr.outputs.maps import is_own_map
+from kmr.outputs.publish import staging_folder
 from kmr.pipeline.summary import stored_summary, summary_name
 
 _RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".png", ".jpg", ".jpeg", ".img", ".bsq", ".bil", ".bip", ".pix"}

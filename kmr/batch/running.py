@@ -15,14 +15,14 @@ from kmr.batch.discovery import Found, find_scenes, input_files
 from kmr.batch.searching import read_list
 from kmr.batch.task import Settings
 from kmr.batch.worker import clear_leftovers, dismiss, run_in_child
+from kmr.engine.store import MEGABYTE, megabytes
 from kmr.errors import InputError, LimitError, OutputError, UsageError
-from kmr.grants import granted_memory, granted_threads
-from kmr.io import names
-from kmr.io.publish import writing
-from kmr.io.workspace import MEGABYTE, megabytes
+from kmr.files import names
 from kmr.options import Resources, split_settings
+from kmr.outputs.publish import writing
 from kmr.pipeline.budget import program_bytes
 from kmr.pipeline.request import Request
+from kmr.platform.limits import granted_memory, granted_threads
 
 _PARENT_BYTES = 90 * MEGABYTE
 _SMALL_SCENE_BYTES = 40 * MEGABYTE
@@ -118,7 +118,7 @@ def _in_children(settings: Settings, scenes: list[Found], workers: int) -> Itera
 
 
 def _on_cluster(settings: Settings, scenes: list[Found]) -> Iterator[state.Status]:
-    from kmr.pipeline.connection import connect, finished
+    from kmr.engine.dask_client import connect, finished
 
     crew = uuid.uuid4().hex
     with connect(str(settings.request.resources.scheduler)) as client, contextlib.ExitStack() as stack:
@@ -141,7 +141,7 @@ def _on_worker(crew: str, settings: Settings, found: Found, files: list[str]) ->
     """Each of a worker's threads takes one scene, with its share of the worker's memory."""
     from distributed import get_worker
 
-    from kmr.pipeline.cluster import require_visible
+    from kmr.engine.dask_blocks import require_visible
 
     try:
         require_visible(files)

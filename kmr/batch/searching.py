@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from kmr.errors import InputError
-from kmr.io.documents import read_text
-from kmr.io.names import file_of, is_virtual
+from kmr.files.documents import read_text
+from kmr.files.names import file_of, is_virtual
 
 
 def read_list(path: str) -> list[str]:

@@ -9,11 +9,11 @@ from typing import Any
 
 from kmr.batch.discovery import Found
 from kmr.errors import InputError
-from kmr.io import names
-from kmr.io.checks import is_whole
-from kmr.io.sidecars import files_behind
-from kmr.io.stamps import Stamp, stamp_file
+from kmr.files import names
+from kmr.files.sidecars import files_behind
+from kmr.files.stamps import Stamp, stamp_file
 from kmr.options import FURTHER_OUTPUTS, Options, Resources, flag
+from kmr.outputs.checks import is_whole
 from kmr.pipeline.request import Request
 from kmr.pipeline.summary import stored_summary
 

@@ -12,17 +12,17 @@ from typing import Any
 from kmr.batch import state
 from kmr.batch.discovery import Found
 from kmr.errors import InputError, LimitError, one_line
-from kmr.io import names
-from kmr.io.maps import is_own_map
-from kmr.io.model import Model
-from kmr.io.publish import BusyError
-from kmr.io.scene import ChangedError, describe_scene
-from kmr.io.sidecars import sidecars
-from kmr.io.stamps import stamp_file
+from kmr.files import names
+from kmr.files.sidecars import sidecars
+from kmr.files.stamps import stamp_file
+from kmr.inputs.scene import ChangedError, describe_scene
 from kmr.options import FURTHER_OUTPUTS
-from kmr.pipeline.outputs import open_outputs
+from kmr.outputs.maps import is_own_map
+from kmr.outputs.model import Model
+from kmr.outputs.publish import BusyError
+from kmr.pipeline.destination import open_outputs
 from kmr.pipeline.request import Request
-from kmr.pipeline.stages import segment_scene
+from kmr.pipeline.running import segment_scene
 from kmr.pipeline.summary import summary_name
 
 SETTLE_SECONDS = 2.0

@@ -18,9 +18,9 @@ from kmr.batch import state
 from kmr.batch.discovery import Found
 from kmr.batch.task import Settings, run_task
 from kmr.errors import OutputError
-from kmr.grants import OWN_PROCESS
-from kmr.io.gdal import gdal_session
-from kmr.io.publish import publishing, staging_folder
+from kmr.files.gdal import gdal_session
+from kmr.outputs.publish import publishing, staging_folder
+from kmr.platform.limits import OWN_PROCESS
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.batch.worker import serve; serve()"
 _crews: dict[str, "_Crew"] = {}

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from kmr.errors import UsageError, one_line
-from kmr.grants import OWN_PROCESS
+from kmr.platform.limits import OWN_PROCESS
 from kmr.redaction import without_secrets
 from kmr.version import __version__
 

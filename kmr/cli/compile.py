@@ -22,7 +22,7 @@ _OTHERS = ("int8", "int32", "uint32", "int64", "uint64", "float64")
 @shared.reporting
 def command(dtypes: tuple[str, ...], **settings: Any) -> None:
     """Compile the kernels for this CPU ahead of a job, into KMR_CACHE_DIR or ~/.cache/kmr."""
-    from kmr.kernels.jit import cache_directory
+    from kmr.kernels.toolchain.cache import cache_directory
     from kmr.precompile import precompile
 
     console = Console.take(settings)

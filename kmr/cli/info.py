@@ -13,7 +13,7 @@ from kmr.options import format_bands
 @shared.options(shared.stack, shared.pixels, shared.machine, shared.reporting)
 def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:
     """Show what kmr sees in a scene, and what it would leave out."""
-    from kmr.io.rasters import ContainerError
+    from kmr.inputs.rasters import ContainerError
 
     console = Console.take(settings)
     try:

@@ -1,6 +1,6 @@
 """Numba kernels: arrays in, arrays out. Their modules, and Numba, are imported only to compile."""
 
-from kmr.kernels.jit import Kernel
+from kmr.kernels.toolchain.cache import Kernel
 
 assign_labels = Kernel("assign", "assign")
 sum_by_label = Kernel("sums", "sum_by_label")

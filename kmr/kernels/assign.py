@@ -2,10 +2,12 @@
 
 import math
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import LANES, Array, Lanes, Pixels, Scratch, Screen, Sketch, Sums
 from kmr.kernels.screening import decide, products, write_sketch
-from kmr.kernels.simd import (
+from kmr.kernels.sums import add_spectrum, squared_distance
+from kmr.kernels.tiles import lanes_below, load_spectra, load_tile, position
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import (
     bits,
     floats16,
     ints16,
@@ -18,8 +20,6 @@ from kmr.kernels.simd import (
     square_root,
     store,
 )
-from kmr.kernels.sums import add_spectrum, squared_distance
-from kmr.kernels.tiles import lanes_below, load_spectra, load_tile, position
 
 
 @inline

@@ -1,9 +1,9 @@
 """Find which regions touch, and how strong the boundary between them is."""
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import LANES, Array
-from kmr.kernels.simd import bits, load16_clipped, lowest_bit, square_root
 from kmr.kernels.tiles import lanes_below
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import bits, load16_clipped, lowest_bit, square_root
 
 _CORNER_LENGTH = 1e-3
 """Regions that touch only by corners may merge, but late."""

@@ -1,9 +1,9 @@
 """Blur, standardise and normalise spectra in float64."""
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import LANES, Array, Pixels
-from kmr.kernels.simd import doubles16, load16, square_root, store, where
 from kmr.kernels.tiles import load_tile
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import doubles16, load16, square_root, store, where
 
 
 @inline

@@ -2,10 +2,10 @@
 
 import math
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import Array, Graph
 from kmr.kernels.sets import find
-from kmr.kernels.simd import floats4, load4, square_root, store, sum4
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import floats4, load4, square_root, store, sum4
 
 
 @inline

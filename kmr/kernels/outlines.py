@@ -6,10 +6,10 @@ each side's column. Where two rows meet, their sides pair off from left to right
 
 import numpy as np
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import Array
 from kmr.kernels.sets import find, unite
-from kmr.kernels.simd import put_bytes
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import put_bytes
 
 _POLYGON, _MULTIPOLYGON, _LITTLE_ENDIAN = 3, 6, 1
 

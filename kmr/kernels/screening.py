@@ -2,9 +2,9 @@
 
 import math
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import GROUP, LANES, SKETCH_STEPS, Array, Lanes, Scratch, Screen, Sketch
-from kmr.kernels.simd import (
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import (
     bits,
     floats16,
     ints16,

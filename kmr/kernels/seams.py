@@ -1,8 +1,8 @@
 """Join the pieces of neighbouring strips into regions. Only pieces on a strip's first or last row are nodes here."""
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import Array
 from kmr.kernels.sets import unite
+from kmr.kernels.toolchain.compiler import inline
 
 
 @inline

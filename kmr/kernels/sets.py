@@ -1,7 +1,7 @@
 """Union-find in which a set's root is its lowest member, so that sets stay in raster order."""
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import Array
+from kmr.kernels.toolchain.compiler import inline
 
 
 @inline

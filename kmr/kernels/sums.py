@@ -1,9 +1,9 @@
 """Sums of spectra per label, in float64 and in raster order whatever the interleave."""
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import Array, Pixels, Sums
-from kmr.kernels.simd import doubles4, load4, store, sum4
 from kmr.kernels.tiles import load_spectra, load_tile
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import doubles4, load4, store, sum4
 
 
 @inline

@@ -1,8 +1,8 @@
 """Print a table of numbers. Python would take longer over this than over the whole segmentation."""
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import Array
-from kmr.kernels.simd import magnitude
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import magnitude
 
 _COMMA, _NEWLINE, _MINUS, _POINT, _ZERO, _E = b",\n-.0e"
 

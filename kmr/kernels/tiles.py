@@ -1,8 +1,8 @@
 """Widen a few pixels at a time into a tile that stays in cache. The one place that knows about interleave."""
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import LANES, Array, Pixels
-from kmr.kernels.simd import load16_clipped, prefetch, store, transpose8
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import load16_clipped, prefetch, store, transpose8
 
 
 @inline

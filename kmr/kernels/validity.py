@@ -2,10 +2,10 @@
 
 import math
 
-from kmr.kernels.compiler import inline
 from kmr.kernels.records import LANES, Array, Pixels
-from kmr.kernels.simd import bits, count_bits, load16, load16_clipped, lowest_bit, magnitude, prefetch
 from kmr.kernels.tiles import lanes_below, load_tile, position
+from kmr.kernels.toolchain.compiler import inline
+from kmr.kernels.toolchain.vectors import bits, count_bits, load16, load16_clipped, lowest_bit, magnitude, prefetch
 
 
 @inline

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kmr.core.blocks import block_height, row_ranges
-from kmr.core.pixels import padded
-from kmr.core.seeding import EXACT_PIXELS, sample_size
+from kmr.engine.blocks import block_height, row_ranges
+from kmr.engine.pixels import padded
+from kmr.engine.store import MEGABYTE, megabytes
 from kmr.errors import LimitError
-from kmr.grants import address_space_limit, granted_memory, granted_threads, reserved_address_space
-from kmr.io.decoding import WINDOW_BYTES, chunk_bytes
-from kmr.io.maps import TILE
-from kmr.io.scene import Scene
-from kmr.io.source import MAPPED_PLANES
-from kmr.io.workspace import MEGABYTE, megabytes
+from kmr.inputs.readers.gdal import WINDOW_BYTES, chunk_bytes
+from kmr.inputs.scene import Scene
+from kmr.inputs.source import MAPPED_PLANES
+from kmr.method.initialise import EXACT_PIXELS, sample_size
+from kmr.outputs.maps import TILE
 from kmr.pipeline.request import Request
+from kmr.platform.limits import address_space_limit, granted_memory, granted_threads, reserved_address_space
 
 PROGRAM_BYTES = 265 * MEGABYTE
 """Python, GDAL and LLVM, with the compiler loaded as on a first run."""

@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kmr.core.blocks import ArraySource, Blocks, Monitor, Source, Threads, cut
-from kmr.core.selection import Selection, candidate_bands, select
+from kmr.engine.blocks import ArraySource, Blocks, Monitor, Source, Threads, cut
+from kmr.engine.store import Workspace
 from kmr.errors import InputError, UsageError
-from kmr.io.decoding import Handles
-from kmr.io.gdal import block_cache, gdal_session
-from kmr.io.scene import Scene
-from kmr.io.source import SceneSource, nonzero_pixels, read_rows
-from kmr.io.workspace import Workspace
+from kmr.files.gdal import block_cache, gdal_session
+from kmr.inputs.readers.gdal import Handles
+from kmr.inputs.scene import Scene
+from kmr.inputs.selection import Selection, candidate_bands, select
+from kmr.inputs.source import SceneSource, nonzero_pixels, read_rows
 from kmr.pipeline.budget import Budget, plan_budget
 from kmr.pipeline.request import Request
 
@@ -61,8 +61,8 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
         threads = stack.enter_context(contextlib.closing(Threads(budget.threads)))
         with monitor.stage("read"):
             if address := request.resources.scheduler:
-                from kmr.pipeline.cluster import ClusterBlocks
-                from kmr.pipeline.connection import connect
+                from kmr.engine.dask_blocks import ClusterBlocks
+                from kmr.engine.dask_client import connect
 
                 if not all(scene.rasters and not any(r.dataset for r in scene.rasters) for scene in scenes):
                     raise UsageError("a cluster's workers read the scene themselves, so give it as a path")

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from kmr.core.selection import candidate_bands
 from kmr.errors import UsageError, require_extra
-from kmr.io.centers import GivenCentres, read_centres
-from kmr.io.maps import MapFormat
-from kmr.io.model import Model
-from kmr.io.scene import Scene, describe_scene, require_same_grid
+from kmr.inputs.centers import GivenCentres, read_centres
+from kmr.inputs.scene import Scene, describe_scene, require_same_grid
+from kmr.inputs.selection import candidate_bands
 from kmr.options import Options, Resources
+from kmr.outputs.maps import MapFormat
+from kmr.outputs.model import Model
 
 
 @dataclass(frozen=True)

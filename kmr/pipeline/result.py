@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kmr.io.gdal import gdal_session, open_dataset
-from kmr.io.georeference import Georeference
-from kmr.io.model import Model
-from kmr.io.standins import Location
+from kmr.files.gdal import gdal_session, open_dataset
+from kmr.files.standins import Location
+from kmr.inputs.grid import Georeference
 from kmr.kernels.records import Array
+from kmr.outputs.model import Model
 
 
 @dataclass(frozen=True)

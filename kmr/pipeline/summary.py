@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kmr.core.clustering import Run
-from kmr.core.tally import Tally
 from kmr.errors import InputError
-from kmr.io.documents import read_document
+from kmr.files.documents import read_document
 from kmr.kernels.records import Array
+from kmr.method.iterate import Run
+from kmr.method.tally import Tally
 from kmr.pipeline.job import Job
 from kmr.version import __version__
 

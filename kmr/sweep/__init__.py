@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from kmr.errors import require_extra
-from kmr.io.publish import publishing
-from kmr.io.references import BYTES_PER_PIXEL, describe_references, read_reference
-from kmr.io.scene import describe_scene
+from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_reference
+from kmr.inputs.scene import describe_scene
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, Grid, real_number, split_settings
+from kmr.outputs.publish import publishing
 from kmr.pipeline.budget import EXTRA_BYTES
 from kmr.pipeline.job import Progress, open_job
 from kmr.pipeline.request import Request

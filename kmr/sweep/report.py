@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator
 
-from kmr.core.clustering import AUTO_CLASSES
 from kmr.kernels.records import Array
+from kmr.method.iterate import AUTO_CLASSES
 from kmr.sweep.study import Study
 from kmr.version import __version__
 

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from kmr.core.blocks import Block, Blocks
-from kmr.core.clustering import choose_classes, fit_features, has_converged, initial_centres, iterate
-from kmr.core.disparity import Outline, match
-from kmr.core.features import Features
-from kmr.core.legend import finish
-from kmr.core.partition import Partition
-from kmr.core.regions import grow_regions
-from kmr.core.seeding import sample_size, seeding_sample
-from kmr.io import pictures
+from kmr.engine.blocks import Block, Blocks
 from kmr.kernels.records import Array
+from kmr.measures.disparity import Outline, match
+from kmr.method.classifier import finish
+from kmr.method.grow import grow_regions
+from kmr.method.initialise import sample_size, seeding_sample
+from kmr.method.iterate import choose_classes, fit_features, has_converged, initial_centres, iterate
+from kmr.method.partition import Partition
+from kmr.method.preprocess import Features
 from kmr.options import Grid, Options
+from kmr.outputs import pictures
 from kmr.pipeline.job import Job, Progress
-from kmr.pipeline.stages import gather_maps
+from kmr.pipeline.running import gather_maps
 
 _THUMBNAIL_PIXELS = 320
 _MOST_IN_GALLERY = 12

@@ -40,9 +40,9 @@ class Parts:
         row(what, f"{ours:.3g} s", other, f"{theirs:.3g} s", f"{theirs / ours:.1f}x")
 
     def regions(self):
-        from kmr.core.blocks import ArraySource, Blocks, Threads, cut
-        from kmr.core.regions import grow_regions
-        from kmr.core.validity import LABELS
+        from kmr.engine.blocks import ArraySource, Blocks, Threads, cut
+        from kmr.inputs.validity import LABELS
+        from kmr.method.grow import grow_regions
 
         classes = kmr.segment(self.scene(LARGE)).classes
         blocks = Blocks(cut([(ArraySource(classes[None]), (1, *classes.shape))], {}), Threads(2))

@@ -1,1 +1,0 @@
-"""The algorithm: no paths and no printing."""

@@ -1,0 +1,1 @@
+"""The machinery under every step: blocks, their store, threads, Dask and memory. It knows no method."""

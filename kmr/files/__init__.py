@@ -1,0 +1,1 @@
+"""Bytes and names, on disks, in archives and on servers."""

@@ -1,0 +1,120 @@
+"""Stand-ins in a temporary folder, for files that a library cannot be trusted with under their own names.
+
+rasterio takes only UTF-8 names, and pyogrio reads `!` and `;` as parts of a URI: these get links. Some of GDAL's
+drivers read zeros in place of a failed request: their remote files get checked copies.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+from kmr.errors import OutputError
+from kmr.files import names
+from kmr.files.access import open_file, pieces
+from kmr.files.sidecars import sidecars
+
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+_NOT_LITERAL = re.compile("[!;?\t\r\n\ud800-\udfff]")
+_received: "weakref.WeakValueDictionary[bytes, Location]" = weakref.WeakValueDictionary()
+
+
+class Location:
+    """Where a dataset is. `name` holds in any process and working folder; `opened` is what to give GDAL in this one.
+
+    With `is_copied`, the remote file is fetched whole, once. A stand-in lasts as long as this object.
+    """
+
+    def __init__(self, name: str, is_copied: bool = False) -> None:
+        self.name, self.is_copied = name, is_copied
+        self._token, self._lock = os.urandom(16), threading.Lock()
+        self._opened = None if is_copied or _NOT_UTF8.search(name) else name
+        self._originals: dict[str, str] = {}
+        self._owner: Location | None = None
+
+    @property
+    def opened(self) -> str:
+        with self._lock:
+            if self._opened is None:
+                self._opened = self._make_stand_in()
+            return self._opened
+
+    def original(self, text: str) -> str:
+        """A name that GDAL has reported, with the real file in place of its stand-in."""
+        for stand_in, original in self._originals.items():
+            if stand_in in text:
+                return text.replace(stand_in, original)
+        return text
+
+    def beside(self, file: str) -> "Location":
+        """Of another file in the same folder or archive. `file` is as this process opens it."""
+        other = Location(self.original(file), self.is_copied)
+        if self.is_copied:
+            other._opened, other._originals, other._owner = file, self._originals, self
+        return other
+
+    def __reduce__(self) -> tuple:
+        return _receive, (self.name, self.is_copied, self._token)
+
+    def _make_stand_in(self) -> str:
+        outer = names.outer_file(self.name)
+        try:
+            folder = tempfile.mkdtemp(prefix="kmr-")
+            weakref.finalize(self, _remove, folder, os.getpid())
+            stand_in = self._copy(outer, folder) if self.is_copied else self._link(outer, folder)
+        except OSError as error:
+            raise OutputError(f"no scratch space for {names.shown(outer)} ({error.strerror}): set TMPDIR") from error
+        return names.with_part(self.name, outer, stand_in)
+
+    def _copy(self, outer: str, folder: str) -> str:
+        copies = {}
+        for file in (outer, *sidecars(outer)):
+            copies[file] = os.path.join(folder, os.path.basename(names.shown(file)) or "scene")
+            with open_file(file) as source, open(copies[file], "wb") as target:
+                target.writelines(pieces(source))
+        self._originals = {copy: file for file, copy in reversed(copies.items())}
+        return copies[outer]
+
+    def _link(self, outer: str, folder: str) -> str:
+        parent, base = os.path.split(outer)
+        link = os.path.join(folder, "folder")
+        os.symlink(parent, link)
+        self._originals = {link: parent}
+        if not _NOT_UTF8.search(base):
+            return os.path.join(link, base)
+        stem = os.path.splitext(base)[0]
+        for sibling in sorted((name for name in os.listdir(parent) if name.startswith(stem)), reverse=True):
+            alias = os.path.join(folder, "scene" + sibling[len(stem) :].encode(errors="backslashreplace").decode())
+            os.symlink(os.path.join(link, sibling), alias)
+            self._originals[alias] = os.path.join(parent, sibling)
+        return next(alias for alias, original in self._originals.items() if original == outer)
+
+
+def _receive(name: str, is_copied: bool, token: bytes) -> Location:
+    """All of a Dask worker's tasks on one scene share one stand-in."""
+    location = Location(name, is_copied)
+    location._token = token
+    return _received.setdefault(token, location)
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child must leave it to its parent.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def literal_folder(folder: Path) -> Iterator[Path]:
+    """The folder, under a name that every library takes as it stands."""
+    folder = folder.absolute()
+    if not _NOT_LITERAL.search(str(folder)):
+        yield folder
+        return
+    parent = "/tmp" if _NOT_LITERAL.search(tempfile.gettempdir()) else None
+    with tempfile.TemporaryDirectory(prefix="kmr-", dir=parent) as scratch:
+        os.symlink(folder, Path(scratch, "folder"))
+        yield Path(scratch, "folder")

@@ -1,0 +1,96 @@
+"""Read given centres from a CSV as a spreadsheet saves it, or say why not."""
+
+import csv
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kmr.errors import InputError
+from kmr.files.documents import read_text
+from kmr.inputs.selection import Cube
+from kmr.kernels.records import Array
+from kmr.options import MAX_CLASSES
+
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MEANT_AS_NUMBER = re.compile(
+    r"[+-]?([\d.,' \xa0]*\d\.?(e[+-]?\d+)?|nan|inf(inity)?|#?n/?a|#[\w/]+[!?])", re.IGNORECASE
+)
+_HEADING_WORDS = re.compile(r"(wavelengths?|bands?|class|name|label|id|nm)\b\W*(\(?[nu]m\)?)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class GivenCentres:
+    name: str
+    values: Array
+    heading: list[str] | None
+    """The columns' names, which a file may lack. None for an array."""
+
+    def for_scene(self, cube: Cube, bands: tuple[int, ...]) -> Array:
+        """The spectra in the used bands. Rows may hold those, or all of the scene's."""
+        values, width, heading = self.values, self.values.shape[1], [name.lower() for name in self.heading or ()]
+        names = [(cube.bands[band].name or "").lower() for band in bands]
+        if len(set(names)) == len(names) and all(name and heading.count(name) == 1 for name in names):
+            return values[:, [heading.index(name) for name in names]]
+        if width not in (len(bands), len(cube.bands)):
+            expected = " or ".join(map(str, sorted({len(bands), len(cube.bands)})))
+            hint = ": it seems to have a spectrum per column" if len(values) in (len(bands), len(cube.bands)) else ""
+            raise InputError(f"{self.name} has {width} values per row, but {cube.name} needs {expected}{hint}")
+        listed = list(bands) if width == len(bands) else list(range(width))
+        wavelengths = np.array([cube.bands[band].wavelength or np.nan for band in listed])
+        likely = [np.array(listed) + 1.0, np.arange(width), np.arange(width) + 1.0, wavelengths, wavelengths / 1000]
+        if self.heading == [] and width > 2 and any(np.allclose(values[0], row, rtol=2e-3) for row in likely):
+            raise InputError(
+                f"{self.name} starts with a row of band numbers or wavelengths, which could be a heading or a centre: "
+                "remove it, start it with #, or move it down if it is a centre"
+            )
+        return values if width == len(bands) else values[:, list(bands)]
+
+
+def read_centres(source: Any) -> GivenCentres:
+    """From a CSV file or an array."""
+    name = source if isinstance(source, str) else "centers"
+    try:
+        rows, heading = _parse(name, read_text(name)) if isinstance(source, str) else (source, None)
+        values = np.array(rows, np.float64)
+    except (TypeError, ValueError, csv.Error) as error:
+        raise InputError(f"{name} is not a table of numbers: {error}") from error
+    if values.ndim != 2 or not values.size or len(values) > MAX_CLASSES or not (np.abs(values) < 1e150).all():
+        raise InputError(f"{name} must hold from 1 to {MAX_CLASSES:,} rows of finite numbers, a spectrum per row")
+    return GivenCentres(name, values, heading)
+
+
+def _parse(name: str, text: str) -> tuple[list[list[float]], list[str]]:
+    """Titles and a heading above the numbers, and columns with no number at all, are passed over."""
+    rows, heading = _split(text), []
+    while rows and (_HEADING_WORDS.fullmatch(rows[0][1][0]) or not any(map(_MEANT_AS_NUMBER.fullmatch, rows[0][1]))):
+        heading = rows.pop(0)[1]
+    width = max([len(heading), *(len(cells) for _, cells in rows)])
+    heading, *table = (cells + [""] * (width - len(cells)) for cells in (heading, *(cells for _, cells in rows)))
+    columns = [column for column in range(width) if any(_MEANT_AS_NUMBER.fullmatch(cells[column]) for cells in table)]
+    has_commas = any("," in cells[column] for cells in table for column in columns)
+    values = [
+        [_number(f"{name}, line {line}", cells[column], has_commas) for column in columns]
+        for (line, _), cells in zip(rows, table, strict=True)
+    ]
+    return values, [heading[column] for column in columns] if any(heading) else []
+
+
+def _split(text: str) -> list[tuple[int, list[str]]]:
+    """Each line's number and cells, but for blank lines and comments."""
+    lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1) if line.strip(',;\t" ')]
+    lines = [(number, line) for number, line in lines if not re.match(r'"?#(?!N/A|[A-Z/0]+[!?])', line)]
+    numeric = [line for _, line in lines if re.search(r"\d", line)]
+    delimiter = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in numeric) > len(numeric)), " ")
+    readers = ((number, csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for number, line in lines)
+    return [(number, [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in next(row)]) for number, row in readers]
+
+
+def _number(where: str, cell: str, has_commas: bool) -> float:
+    if not _NUMBER.fullmatch(cell):
+        raise InputError(f"{where}: {cell[:40]!r} is not a plain, finite number" if cell else f"{where} lacks a value")
+    if _GROUPED.fullmatch(cell) or (has_commas and "." in cell):
+        raise InputError(f"{where}: the decimal mark in {cell!r} is unclear: use points, and no thousands separators")
+    return float(cell.replace(",", "."))

@@ -1,0 +1,1 @@
+"""What kmr must know of file formats at first hand."""

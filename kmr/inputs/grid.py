@@ -1,0 +1,102 @@
+"""Where a raster lies: read from the input, written to every output, and compared between grids."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from rasterio import Affine
+from rasterio.crs import CRS
+
+from kmr.files import names
+from kmr.files.standins import Location
+
+_GRID_TOLERANCE = 0.01
+"""Pixels by which two grids' corners may differ, since headers round their numbers."""
+
+
+@dataclass(frozen=True)
+class Georeference:
+    crs: Any = None
+    transform: Affine | None = None
+    gcps: list[Any] = field(default_factory=list)
+    gcp_crs: Any = None
+    rpcs: dict[str, str] = field(default_factory=dict)
+    geolocation: dict[str, str] = field(default_factory=dict)
+    is_point: bool = False
+
+    @classmethod
+    def of(cls, dataset: Any) -> "Georeference":
+        gcps, gcp_crs = dataset.gcps
+        return cls(
+            crs=dataset.crs or None,
+            transform=None if dataset.transform == Affine.identity() else dataset.transform,
+            gcps=gcps,
+            gcp_crs=gcp_crs or None,
+            rpcs=dataset.tags(ns="RPC"),
+            geolocation=dataset.tags(ns="GEOLOCATION"),
+            is_point=dataset.tags().get("AREA_OR_POINT", "").lower() == "point",
+        )
+
+    def relocated(self, location: Location) -> "Georeference":
+        """With the geolocation arrays of the raster at `location` named so that they open from any folder."""
+        tags, folder = dict(self.geolocation), os.path.dirname(names.file_of(location.name))
+        for key in tags.keys() & {"X_DATASET", "Y_DATASET"}:
+            name = location.original(tags[key])
+            file, is_relative = names.file_of(name), tags.pop(f"{key}_RELATIVE_TO_SOURCE", "").upper() == "YES"
+            if is_relative or (not os.path.exists(file) and os.path.exists(os.path.join(folder, file))):
+                name = names.with_part(name, file, os.path.join(folder, file))
+            tags[key] = names.shown(names.absolute(name)).encode(errors="backslashreplace").decode()
+        return replace(self, geolocation=tags)
+
+    def write_to(self, dataset: Any) -> None:
+        if self.is_point:
+            dataset.update_tags(AREA_OR_POINT="Point")
+        if self.gcps and self.transform is None:
+            dataset.gcps = self.gcps, self.gcp_crs or CRS()
+        elif self.crs:
+            dataset.crs = self.crs
+        if self.transform is not None:
+            dataset.transform = self.transform
+        for namespace, tags in (("RPC", self.rpcs), ("GEOLOCATION", self.geolocation)):
+            if tags:
+                dataset.update_tags(ns=namespace, **tags)
+
+    def describe(self) -> dict[str, Any]:
+        crs = self.crs or self.gcp_crs
+        return {
+            "crs": crs.to_string() if crs else None,
+            "transform": None if self.transform is None else list(self.transform)[:6],
+            "gcps": len(self.gcps),
+            "rpcs": bool(self.rpcs),
+            "pixel_is_point": self.is_point,
+        }
+
+    def difference(
+        self, other: "Georeference", shape: tuple[int, ...], tolerance: float = _GRID_TOLERANCE
+    ) -> str | None:
+        """How the two grids differ, as far as both are known."""
+        if self.crs and other.crs and not same_crs(self.crs, other.crs):
+            return f"CRS {other.crs.to_string()[:60]} against {self.crs.to_string()[:60]}"
+        if self.transform is None or other.transform is None or self.transform.is_degenerate:
+            return None
+        rows, cols = shape[-2:]
+        corners = np.array([[0, cols, 0, cols], [0, 0, rows, rows], [1, 1, 1, 1]])
+        ours, theirs = (np.reshape(tuple(each), (3, 3)) for each in (self.transform, other.transform))
+        shift = np.hypot(*np.linalg.solve(ours, theirs @ corners)[:2] - corners[:2]).max()
+        return f"corners up to {shift:.3g} pixels apart" if shift > tolerance else None
+
+    def lost_in(self, copy: "Georeference", shape: tuple[int, ...]) -> str | None:
+        """What a written copy fails to keep."""
+        if self.transform is not None and (copy.transform is None or self.difference(copy, shape, 1e-4)):
+            return "CRS" if self.crs and copy.crs and not same_crs(self.crs, copy.crs) else "transform"
+        if self.transform is None and self.gcps and (len(copy.gcps) != len(self.gcps) or copy.gcp_crs != self.gcp_crs):
+            return "ground control points"
+        if self.crs and self.transform is not None and not copy.crs:
+            return "CRS"
+        return "RPCs" if self.rpcs and not copy.rpcs else None
+
+
+def same_crs(first: Any, second: Any) -> bool:
+    """Formats spell one CRS in different ways, and differ on the order of its axes, which rasters ignore."""
+    return bool(first == second or (first.to_dict() and first.to_dict() == second.to_dict()))

@@ -1,0 +1,1 @@
+"""Readers, which fill windows of a grid with pixels. Start at `reader`."""

@@ -1,0 +1,78 @@
+"""Read region maps, edge maps and label maps whole, for comparison."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kmr.errors import InputError, UsageError
+from kmr.inputs.readers.gdal import Handles
+from kmr.inputs.scene import Scene, describe_scene, require_same_grid
+from kmr.inputs.source import nonzero_pixels, read_rows
+from kmr.kernels.records import Array
+from kmr.measures.disparity import Outline
+
+BYTES_PER_PIXEL = 40
+"""What a comparison may hold."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    scene: Scene
+    outline: Outline
+    labels: tuple[Array, Array] | None = None
+    """The values, and where they are valid."""
+
+
+def describe_references(grid: Scene, edges: Any, labels: Any) -> list[tuple[Scene, bool]]:
+    """Each map, and whether it holds labels. `edges` is one map or a list."""
+    edges = (
+        [] if edges is None else list(edges) if isinstance(edges, Sequence) and not isinstance(edges, str) else [edges]
+    )
+    if edges and labels is not None:
+        raise UsageError("give --edges or --labels, not both")
+    found = [describe_scene(source, spectral=False) for source in (edges if labels is None else [labels])]
+    for scene in found:
+        require_same_grid(grid, scene)
+    return [(scene, labels is not None) for scene in found]
+
+
+def read_reference(scene: Scene, holds_labels: bool, unlabelled: float | None = None) -> Reference:
+    if holds_labels:
+        values, valid = read_labels(scene, unlabelled)
+        return Reference(scene, Outline.of_map(values, valid), (values, valid))
+    cube = _read_whole(scene)
+    # Edge maps often declare their background, 0, as nodata.
+    ignored = _missing(scene, cube) & (cube[0] != 0)
+    return Reference(scene, Outline(nonzero_pixels(scene, cube), ignored))
+
+
+def read_labels(scene: Scene, unlabelled: float | None) -> tuple[Array, Array]:
+    """One value per pixel, where each colour of an RGB picture is a label."""
+    cube = _read_whole(scene)
+    planes = [plane for index, plane in enumerate(cube) if index not in scene.alpha_bands]
+    if len(planes) > 1 and (len(planes) != 3 or cube.dtype != np.uint8):
+        raise InputError(f"{scene.name} has {len(cube)} bands, but a map of regions or labels has one, or RGB colours")
+    values = planes[0]
+    for plane in planes[1:]:
+        values = values.astype(np.uint32) << 8 | plane
+    valid = ~_missing(scene, cube) & (True if unlabelled is None else values != unlabelled)
+    for index in scene.alpha_bands:
+        valid &= cube[index] != 0
+    if isinstance(scene.array, np.ma.MaskedArray):
+        valid &= ~np.ma.getmaskarray(scene.array).any(axis=0)
+    return values, valid
+
+
+def _missing(scene: Scene, cube: Array) -> Array:
+    missing = np.ones(cube.shape[1:], bool)
+    for band, plane in zip(scene.bands, cube, strict=True):
+        missing &= (plane != plane) | (False if band.nodata is None else plane == band.nodata)
+    return missing
+
+
+def _read_whole(scene: Scene) -> Array:
+    with contextlib.closing(Handles()) as handles:
+        return read_rows(scene, handles, 0, scene.rows)

@@ -1,1 +1,0 @@
-"""Scenes in, and maps, tables and polygons out."""

@@ -1,0 +1,1 @@
+"""Compile, store and call kernels."""

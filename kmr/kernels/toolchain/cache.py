@@ -1,0 +1,147 @@
+"""The JIT and cache policy: call a kernel's machine code, compiling it only if no sound copy is stored.
+
+Numba's own cache is unsafe when jobs share it, and importing Numba takes longer than segmenting a small scene. So
+Numba compiles each kernel to self-contained object code, which is stored under a hash of all that shaped it, and
+later runs load that with llvmlite alone. Calls go through ctypes, which releases the GIL.
+
+A kernel takes integers, C-contiguous arrays (which it sees as flat) and named tuples of those. It allocates nothing
+and returns an integer.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import operator
+import os
+import stat
+import threading
+from array import array
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+ENTRY_SYMBOL = "kmr_entry"
+_DIGEST_BYTES = 32
+_loading = threading.Lock()
+# A fork in the middle of a load would leave the child with this lock, and LLVM's, held for ever.
+os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
+
+
+class Kernel:
+    """The function `name` of the module `kmr.kernels.<module>`, specialised on first use for its arguments' types."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self.module, self.name = module, name
+        self._entries: dict[tuple, Callable[[int], int]] = {}
+        self._engines: list[Any] = []  # An engine owns its machine code, so it must stay alive.
+
+    def __call__(self, *arguments: Any) -> int:
+        words = array("q")
+        signature = _flatten(arguments, words)
+        entry = self._entries.get(signature) or self._load(signature)
+        return entry(words.buffer_info()[0])
+
+    def _load(self, signature: tuple) -> Callable[[int], int]:
+        with _loading:
+            if signature not in self._entries:
+                engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+                engine.add_object_file(llvm.ObjectFileRef.from_data(self._object_code(signature)))
+                engine.finalize_object()
+                self._engines.append(engine)
+                address = engine.get_function_address(ENTRY_SYMBOL)
+                self._entries[signature] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(address)
+            return self._entries[signature]
+
+    def _object_code(self, signature: tuple) -> bytes:
+        key = hashlib.sha256(repr((_build_identity(), self.module, self.name, signature)).encode()).digest()
+        directory = cache_directory()
+        path = directory / f"{self.name}-{key.hex()[:32]}.o" if directory else None
+        code = _read_cached(path, key) if path else None
+        if code is None:
+            from kmr.kernels.toolchain.building import build
+
+            code = build(self.module, self.name, signature)
+            if path:
+                _write_cached(path, key, code)
+        return code
+
+
+def cache_directory() -> Path | None:
+    """Where machine code is kept. Never a shared temporary folder: whoever can write here can run code as us."""
+    if chosen := os.environ.get("KMR_CACHE_DIR"):
+        return Path(chosen)
+    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return base / "kmr" if base.is_absolute() else None
+
+
+def make_cache_directory(folder: Path) -> None:
+    """Writable by its owner alone, whatever the umask, and so are the parents that it needs."""
+    if not folder.parent.exists():
+        make_cache_directory(folder.parent)
+    folder.mkdir(0o755, exist_ok=True)
+
+
+def target_machine() -> Any:
+    name, features = _host_cpu()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(name, features, opt=2, jit=True)
+
+
+@functools.cache
+def _host_cpu() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+@functools.cache
+def _build_identity() -> tuple:
+    """Every kernel source counts, so that a change to a callee in another file is never missed."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.py")))
+    return hashlib.sha256(sources).digest(), llvmlite.__version__, llvm.get_process_triple(), _host_cpu()
+
+
+def _read_cached(path: Path, key: bytes) -> bytes | None:
+    try:
+        if path.stat().st_mode & stat.S_IWOTH:
+            return None
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return code if hashlib.sha256(key + code).digest() == digest else None
+
+
+def _write_cached(path: Path, key: bytes, code: bytes) -> None:
+    """Racing writers each rename a whole file into place. A cache that cannot be written only costs time."""
+    draft = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
+    with contextlib.suppress(OSError):
+        try:
+            make_cache_directory(path.parent)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
+                file.write(hashlib.sha256(key + code).digest() + code)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _flatten(values: tuple, words: array) -> tuple:
+    """Append the machine words of `values` to `words`, and return their types."""
+    kinds: list[Any] = []
+    for value in values:
+        if isinstance(value, np.ndarray):
+            if not value.flags.c_contiguous:
+                raise TypeError("kernels take contiguous arrays")
+            words.append(value.ctypes.data)
+            words.append(value.size)
+            kinds.append(value.dtype.str)
+        elif isinstance(value, tuple):
+            kinds.append((type(value), _flatten(value, words)))
+        else:
+            words.append(operator.index(bool(value) if isinstance(value, np.bool_) else value))  # Refuses a float.
+            kinds.append(None)
+    return tuple(kinds)

@@ -1,0 +1,130 @@
+"""Measure regions in bounded memory.
+
+Each block measures its own share of each region. The shares are shelved by the block where their region starts, its
+home, and are then put together one home at a time, which yields the regions in ID order.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from kmr.engine.blocks import Block, Shelf
+from kmr.kernels.records import Array
+from kmr.measures.ground import Ground
+from kmr.method.grow import IDS, Regions, local_map, paint, region_classes
+from kmr.method.preprocess import Features
+from kmr.method.tally import Tally
+
+COUNT_COLUMNS = ("region", "class", "pixels")
+SHAPE_COLUMNS = (*COUNT_COLUMNS, "area", "perimeter", "centroid_x", "centroid_y", "min_x", "min_y", "max_x", "max_y")
+_CELLS_AT_ONCE = 1 << 17
+
+
+class ByHome:
+    """Shelves tuples of arrays whose first holds sorted region IDs, with a row in each array for each ID."""
+
+    def __init__(self, regions: Regions, shares: Iterable[tuple[Array, ...]], shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._keys: dict[int, list[list[Any]]] = defaultdict(list)
+        sources = itertools.count()
+        for share in shares:
+            source = next(sources)
+            cuts = np.searchsorted(share[0], regions.firsts)
+            for home in np.flatnonzero(np.diff(cuts)).tolist():
+                keys = [(id(self), home, source, column) for column in range(len(share))]
+                self._keys[home].append(keys)
+                for index, key in enumerate(keys):
+                    shelf[key] = share[index][cuts[home] : cuts[home + 1]].copy()
+            del share  # Or it would be held while the next is made.
+
+    def __iter__(self) -> Iterator[Iterator[Iterator[Array]]]:
+        """For each home in order, its shares in raster order. The first covers all of the home's regions."""
+        for home in sorted(self._keys):
+            yield (map(self._shelf.get, keys) for keys in self._keys[home])
+
+
+def _runs(values: Array) -> tuple[Array, Array, Array, Array]:
+    """Every run of equal values in a map, nodata too: raster index, row, first column and length."""
+    begins = np.ones(values.shape, bool)
+    np.not_equal(values[:, 1:], values[:, :-1], out=begins[:, 1:])
+    starts = np.flatnonzero(begins)
+    rows = starts // values.shape[1]
+    return starts, rows, starts - rows * values.shape[1], np.diff(starts, append=values.size)
+
+
+def runs_by_region(block: Block) -> tuple[Array, Array, Array]:
+    """(IDs, rows, column spans), by region and then in raster order."""
+    painted = paint(block, block.get(IDS))
+    starts, rows, cols, lengths = _runs(painted)
+    ids = painted.ravel()[starts]
+    order = np.argsort(ids, kind="stable")[np.count_nonzero(ids == 0) :]
+    spans = np.column_stack([cols, cols + lengths]).astype(np.int32)
+    return ids[order], (rows + block.start).astype(np.int32)[order], spans[order]
+
+
+def _measure_block(block: Block, name: str, ground: Ground, bands: tuple[int, ...], above: Array) -> tuple[Array, ...]:
+    ids, local = local_map(block)
+    starts, rows, cols, lengths = _runs(local)
+    owner = local.ravel()[starts].astype(np.intp)
+    rows += block.start
+    continues = np.empty(local.shape, bool)
+    np.equal(local[1:], local[:-1], out=continues[1:])
+    continues[0] = np.append(0, ids)[local[0]] == above
+    shared = np.diff(np.cumsum(continues, dtype=np.int32)[starts + lengths - 1], prepend=0)
+
+    middle = cols + lengths / 2
+    _, height, area = ground.sizes(middle, rows + 0.5)
+    top, bottom = ground.sizes(middle, rows)[0], ground.sizes(middle, rows + 1)[0]
+    outline = 2 * height + lengths * (top + bottom) - 2 * shared * top
+    terms = lengths, lengths * area, outline, lengths * middle, lengths * (rows + 0.5)
+    totals = np.column_stack([np.bincount(owner, term, len(ids) + 1)[1:] for term in terms])
+
+    # Maxima are kept negated, so that one operation joins all four bounds.
+    a, b, c, d, e, f = ground.transform
+    bounds = np.full((4, len(ids) + 1), np.inf)
+    for bound, (across, down, origin) in zip(bounds, [(a, b, c), (d, e, f), (-a, -b, -c), (-d, -e, -f)], strict=True):
+        np.minimum.at(bound, owner, across * (cols + lengths * (across < 0)) + down * (rows + (down < 0)) + origin)
+    share = ids, region_classes(block, name, local, len(ids)), totals, bounds[:, 1:].T
+    if not bands:
+        return share
+    return *share, *Tally.of(Features.plain(bands).pixels(block), local, len(ids)).into_moments()
+
+
+class Measurements:
+    """Iterates over tables whose columns are SHAPE_COLUMNS, then each band's mean, then each band's deviation."""
+
+    def __init__(self, regions: Regions, ground: Ground, bands: tuple[int, ...], shelf: Shelf) -> None:
+        self._ground, self._bands = ground, len(bands)
+        shares = regions.blocks.map(_measure_block, regions.name, ground, bands, each=regions.rows_above())
+        self._homes = ByHome(regions, shares, shelf)
+
+    def __iter__(self) -> Iterator[Array]:
+        for shares in self._homes:
+            yield from self._tables(shares)
+
+    def _tables(self, shares: Iterator[Iterator[Array]]) -> Iterator[Array]:
+        """Of one home's regions, a few at a time."""
+        ids, classes, totals, bounds, *moments = (column.copy() for column in next(shares))
+        for more_ids, _, more_totals, more_bounds, *more_moments in shares:
+            rows = more_ids - ids[0]
+            if moments:
+                (means, squares), (more_means, more_squares) = moments, more_moments
+                sizes, more_sizes = totals[rows, :1], more_totals[:, :1]
+                gaps = more_means - means[rows]
+                squares[rows] += more_squares + gaps * gaps * (sizes * more_sizes / (sizes + more_sizes))
+                means[rows] += gaps * (more_sizes / (sizes + more_sizes))
+            totals[rows] += more_totals
+            bounds[rows] = np.minimum(bounds[rows], more_bounds)
+        a, b, c, d, e, f = self._ground.transform
+        step = max(1, _CELLS_AT_ONCE // (len(SHAPE_COLUMNS) + 2 * self._bands))
+        for part in (slice(start, start + step) for start in range(0, len(ids), step)):
+            pixels = totals[part, 0]
+            col, row = totals[part, 3] / pixels, totals[part, 4] / pixels
+            columns = [ids[part], classes[part], totals[part, :3], a * col + b * row + c, d * col + e * row + f]
+            columns.append(bounds[part] * [1, 1, -1, -1])
+            if moments:
+                columns += [moments[0][part], np.sqrt(moments[1][part] / pixels[:, None])]
+            yield np.column_stack(columns)

@@ -1,0 +1,164 @@
+"""Step 6: grow regions in each block, and join them exactly at the seams.
+
+A block keeps its regions as runs (see `kernels.runs`) and a table from its pieces to region IDs, which is far smaller
+than a map. Memory beyond that grows only with the pieces that touch a seam.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kmr import kernels
+from kmr.engine.blocks import Block, Blocks
+from kmr.inputs.validity import LABELS
+from kmr.kernels.records import LANES, Array
+
+STARTS, PIECES, IDS = "run starts", "run pieces", "piece regions"
+_BYTES_PER_NODE = 14
+Require = Callable[[int, str], None]
+"""Makes room for this many bytes, for this purpose, or refuses."""
+
+
+class _Rim(NamedTuple):
+    """A strip as its neighbours see it."""
+
+    pieces: int
+    border: Array
+    """The pieces on the first or last row, led by piece 0."""
+    labels: Array
+    nodes: Array
+    """For the first and the last row, each pixel's index in `border`."""
+
+
+@dataclass(frozen=True)
+class Regions:
+    blocks: Blocks
+    firsts: Array
+    """Per block, the first ID among the regions that start in it; then one past the last ID."""
+    name: str = LABELS
+    """Where the blocks keep the class map."""
+
+    @property
+    def count(self) -> int:
+        return int(self.firsts[-1]) - 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return id_dtype(self.count)
+
+    def strips(self) -> Iterator[tuple[Array, Array]]:
+        """Both maps, from the top: (classes, regions)."""
+        return self.blocks.map(_both_maps, self.name, self.dtype)
+
+    def rows_above(self) -> Iterator[Array]:
+        """For each block, the region IDs of the row above it."""
+        yield np.zeros(self.blocks.blocks[0].cols, self.dtype)
+        yield from itertools.islice(self.blocks.map(_last_row), len(self.blocks) - 1)
+
+
+def id_dtype(count: int) -> np.dtype:
+    return np.promote_types(np.min_scalar_type(count), np.uint32)
+
+
+def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS, require: Require | None = None) -> Regions:
+    diagonal = connectivity == 8
+    parents = np.zeros(0, np.int64)
+    strips: list[tuple[int, Array, int]] = []
+    above, node_count = None, 0
+    for rim in blocks.map(_label_block, name, diagonal):
+        first_node, node_count = node_count, node_count + len(rim.border)
+        if node_count > len(parents):
+            if require:
+                expected = (
+                    node_count * len(blocks) // (len(strips) + 1) if len(strips) > len(blocks) // 8 else node_count
+                )
+                require(_BYTES_PER_NODE * expected, "joining regions across strips")
+            parents.resize(node_count * 9 // 8, refcheck=False)
+        parents[first_node:node_count] = np.arange(first_node, node_count)
+        nodes = rim.nodes + np.int64(first_node)
+        if above:
+            kernels.join_seam(*above, rim.labels[0], nodes[0], diagonal, parents)
+        above = rim.labels[1], nodes[1]
+        strips.append((rim.pieces, rim.border, first_node))
+
+    firsts = [1]
+    dtype = id_dtype(sum(pieces for pieces, _, _ in strips))
+
+    def numbered() -> Iterator[tuple]:
+        for pieces, border, first_node in strips:
+            first, absorbed = firsts[-1], np.zeros(len(border), np.uint8)
+            firsts.append(first + pieces - kernels.number_nodes(border, first_node, parents, first, absorbed))
+            taken = np.flatnonzero(absorbed)
+            yield pieces, first, border[taken], parents[first_node + taken].astype(dtype)
+
+    blocks.apply(_number_block, each=numbered())
+    return Regions(blocks, np.array(firsts), name)
+
+
+def _number_block(block: Block, numbering: tuple[int, int, Array, Array]) -> None:
+    """Pieces take consecutive IDs, but for those that continue an earlier piece's region."""
+    pieces, first, absorbed, their_ids = numbering
+    is_new = np.ones(pieces + 1, bool)
+    is_new[0] = is_new[absorbed] = False
+    ids = np.zeros(pieces + 1, their_ids.dtype)
+    ids[is_new] = np.arange(first, first + pieces - len(absorbed), dtype=ids.dtype)
+    ids[absorbed] = their_ids
+    block.put(IDS, ids)
+
+
+def _label_block(block: Block, name: str, diagonal: bool) -> _Rim:
+    labels = block.get(name).reshape(block.shape)
+    starts = np.empty((len(labels), -(-block.cols // 64)), np.uint64)
+    pieces = np.empty(block.size + 1, np.uint32)
+    count = kernels.label_runs(labels, block.cols, diagonal, starts.view(np.int64), pieces)
+    runs_per_row = np.bitwise_count(starts).sum(axis=1, dtype=np.int64)
+    pieces = pieces[1 : 1 + runs_per_row.sum()].copy()
+    block.put(STARTS, starts.view(np.int64))
+    block.put(PIECES, pieces)
+
+    outer = np.concatenate([pieces[: runs_per_row[0]], pieces[len(pieces) - runs_per_row[-1] :]])
+    is_border = np.zeros(count + 1, bool)
+    is_border[0] = is_border[outer] = True
+    border = np.flatnonzero(is_border).astype(np.uint32)
+    node_of = np.empty(count + 1, np.uint32)
+    node_of[border] = np.arange(len(border))
+    nodes = _painted(starts[[0, -1]].view(np.int64), block.cols, outer, node_of)
+    return _Rim(count, border, labels[[0, -1]], nodes)
+
+
+def _painted(starts: Array, cols: int, pieces: Array, values: Array) -> Array:
+    size = len(starts) * cols
+    out = np.empty(size + LANES, values.dtype)
+    kernels.paint_runs(starts, cols, pieces, values, out)
+    return out[:size].reshape(-1, cols)
+
+
+def paint(block: Block, values: Array) -> Array:
+    """A map of the block with one value per piece."""
+    return _painted(block.get(STARTS), block.cols, block.get(PIECES), values)
+
+
+def _last_row(block: Block) -> Array:
+    starts, pieces = block.get(STARTS)[-1:], block.get(PIECES)
+    runs = int(np.bitwise_count(starts.view(np.uint64)).sum())
+    return _painted(starts, block.cols, pieces[-runs:], block.get(IDS))[0]
+
+
+def local_map(block: Block) -> tuple[Array, Array]:
+    """The regions in a block, in order, and a map of their positions in that list, counted from 1."""
+    ids, positions = np.unique(block.get(IDS), return_inverse=True)
+    return ids[1:].astype(np.int64), paint(block, positions.astype(np.uint32))
+
+
+def region_classes(block: Block, name: str, local: Array, count: int) -> Array:
+    """The class of each of the `count` regions in a `local_map`."""
+    classes = np.zeros(count + 1, np.uint16)
+    classes[local.ravel()] = block.get(name)
+    return classes[1:]
+
+
+def _both_maps(block: Block, name: str, dtype: np.dtype) -> tuple[Array, Array]:
+    return block.get(name).reshape(block.shape), paint(block, block.get(IDS).astype(dtype, copy=False))

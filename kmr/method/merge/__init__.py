@@ -1,0 +1,1 @@
+"""Merge regions after they are grown."""

@@ -1,0 +1,118 @@
+"""Prepare centres for the assignment kernels, with bounds on what float32 can get wrong.
+
+With x and c measured from a point near the centres, |x - c|^2 = |x|^2 + score, where score = |c|^2 - 2 x.c. The
+kernel computes a score that is never above the true one by more than the rounding due to |x|, and never below it by
+more than that plus the centre's entry in `errors`. A pixel whose two best scores are closer than this is rechecked.
+
+Spectra of many bands lie close to a few axes. The dot products can be taken on those axes alone, and the part that the
+axes miss is bounded by the product of its lengths in the pixel and in the centre. Axes affect speed, never a label.
+"""
+
+import functools
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from kmr.engine.pixels import aligned_zeros, pad_bands, padded
+from kmr.kernels.records import GROUP, LANES, SKETCH_STEPS, Array, Scratch, Screen
+
+_ROUNDING = 2.0**-24
+_UNDERFLOW = 1e-30
+OVERFLOW = 1e36
+_MISS_TO_SPACING = 0.1
+"""Axes suffice once a typical centre lies this close to them, relative to its distance from its nearest neighbour."""
+
+
+class Basis(NamedTuple):
+    middle: Array
+    axes: Array
+    """Orthonormal rows, a multiple of GROUP."""
+
+
+class Centres:
+    """Centres and optional reject radii. Their screens are prepared on first use, once for all blocks."""
+
+    def __init__(self, values: Array, radii: Array | None = None, sketch_basis: Basis | None = None) -> None:
+        self.values, self._radii, self.sketch_basis = values, radii, sketch_basis
+        self._screens: dict[tuple[np.dtype, bool], Screen] = {}
+
+    def screen(self, tile_dtype: np.dtype, for_sketch: bool = False) -> Screen:
+        key = tile_dtype, for_sketch
+        if key not in self._screens:
+            with np.errstate(all="ignore"):
+                basis = self.sketch_basis if for_sketch and self.sketch_basis else _own_basis(self.values, tile_dtype)
+                self._screens[key] = _prepare_screen(self.values, self._radii, basis, tile_dtype, for_sketch)
+        return self._screens[key]
+
+
+def _prepare_screen(centres: Array, radii: Array | None, basis: Basis, dtype: np.dtype, for_sketch: bool) -> Screen:
+    (count, bands), axes = centres.shape, basis.axes
+    shifted = centres - basis.middle
+    lengths = np.square(shifted).sum(axis=1)
+    arithmetic = 1.01 * (bands + len(axes) + 16) * _ROUNDING
+    rounding = arithmetic + 1.05 * for_sketch / SKETCH_STEPS
+    if len(axes):
+        coordinates = shifted @ axes.T
+        misses = 1.001 * np.linalg.norm(shifted - coordinates @ axes, axis=1)
+        errors = rounding * (np.square(np.abs(coordinates).sum(axis=1)) + lengths)
+        weights = _grouped(np.zeros(len(axes)), axes)
+        axis_weights = _grouped(lengths - errors, -2 * np.column_stack([coordinates, misses]))
+    else:
+        misses, errors = np.zeros(count), 2 * rounding * lengths
+        weights, axis_weights = _grouped(lengths - errors, -2 * shifted), np.zeros(0, np.float32)
+    errors = 2 * errors + (_UNDERFLOW if lengths.max() < OVERFLOW else np.nan)
+    radii = np.zeros(0) if radii is None else np.ascontiguousarray(radii, np.float64)
+    return Screen(
+        classes=count,
+        centres=pad_bands(centres),
+        radii=radii,
+        squared_radii=_by_label(np.square(radii) * (1 - 4 * _ROUNDING)),
+        middle=basis.middle.astype(dtype),
+        weights=weights,
+        axes=len(axes),
+        axis_weights=axis_weights,
+        errors=_by_label(errors),
+        misses=_by_label(4 * misses),
+        constants=np.array([3 * rounding, errors.max(), arithmetic * (1 + 2 * len(axes) ** 0.5)], np.float32),
+    )
+
+
+def scratch_for(screen: Screen) -> Scratch:
+    return _scratch(threading.get_ident(), screen.classes, screen.axes, len(screen.middle))
+
+
+@functools.lru_cache(maxsize=512)
+def _scratch(thread: int, count: int, axes: int, bands: int) -> Scratch:
+    centred, coordinates, scores, limits = (
+        aligned_zeros(rows * LANES, np.float32) for rows in (bands, axes + 1, padded(count, GROUP), 1)
+    )
+    return Scratch(centred, coordinates, scores, limits, aligned_zeros(LANES, np.int32))
+
+
+def _by_label(values: Array) -> Array:
+    return np.concatenate([[0], values]).astype(np.float32)
+
+
+def _grouped(constants: Array, matrix: Array) -> Array:
+    table = np.zeros((padded(len(matrix), GROUP), matrix.shape[1] + 1), np.float32)
+    table[: len(matrix), 0], table[: len(matrix), 1:] = constants, matrix
+    return np.ascontiguousarray(table.reshape(-1, GROUP, table.shape[1]).transpose(0, 2, 1))
+
+
+def _own_basis(centres: Array, tile_dtype: np.dtype) -> Basis:
+    """Axes that nearly span the centres, or none if they would save little."""
+    count, bands = centres.shape
+    middle = np.sort(centres, axis=0)[count // 2].astype(tile_dtype)
+    sample = centres[:: -(-count // 256)] - middle
+    most = int(0.8 * padded(count, GROUP) * bands / (bands + count + 8)) // GROUP * GROUP
+    if most >= GROUP and np.square(sample).sum() < OVERFLOW:
+        products = sample @ sample.T
+        gaps = products.diagonal()[:, None] + products.diagonal() - 2 * products
+        np.fill_diagonal(gaps, np.inf)
+        spacing = np.median(gaps.min(axis=1))
+        energies, mixtures = (part[..., ::-1] for part in np.linalg.eigh(products))
+        for size in range(GROUP, min(most, len(sample)) + 1, GROUP):
+            if np.median(np.square(mixtures[:, size:]) @ energies[size:]) <= _MISS_TO_SPACING**2 * spacing:
+                return Basis(middle, np.linalg.qr(sample.T @ mixtures[:, :size])[0].T)
+    return Basis(middle, sample[:0])

@@ -1,0 +1,95 @@
+"""Preprocessing: from a block's stored bands to the spectra that are clustered."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from kmr import kernels
+from kmr.engine.blocks import Block
+from kmr.engine.pixels import as_pixels, gather, padded
+from kmr.kernels.records import LANES, Array, Pixels
+
+_ALWAYS_KEPT_BLOCKS = 1
+_buffers = threading.local()
+
+
+@dataclass(frozen=True)
+class Features:
+    """Band selection, then blurring to `size` values, standardising, and scaling to unit length."""
+
+    bands: tuple[int, ...]
+    size: int
+    means: tuple[float, ...] | None = None
+    deviations: tuple[float, ...] | None = None
+    angle: bool = False
+
+    @classmethod
+    def plain(cls, bands: tuple[int, ...]) -> "Features":
+        return cls(bands, len(bands))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.size == len(self.bands) and self.means is None and not self.angle
+
+    @property
+    def bounds(self) -> Array:
+        """Where each blurred run starts among the used bands. The longer runs come first."""
+        runs = np.arange(self.size + 1)
+        length, longer = divmod(len(self.bands), self.size)
+        return runs * length + np.minimum(runs, longer)
+
+    def cube(self, block: Block) -> tuple[Array, tuple[int, ...]]:
+        """The block's spectra, as `Source.cube` gives them. They last until this thread asks for another block's."""
+        if self.is_plain:
+            return block.cube(self.bands)
+        pitch = padded(block.size, LANES) + LANES
+        rows = block.get(self)
+        if rows is None:
+            stored, positions = block.cube(self.bands)
+            # Keep them only where that costs little memory or saves reading: never a float copy of a whole cube.
+            keep = 16 * self.size <= stored.itemsize * len(self.bands) or block.index < _ALWAYS_KEPT_BLOCKS
+            rows = np.empty((self.size, pitch)) if keep else _reused(self.size * pitch).reshape(self.size, pitch)
+            self._compute(as_pixels(stored, positions), block.size, rows)
+            if keep:
+                block.put(self, rows)
+        return rows[:, : block.size].reshape(self.size, *block.shape), tuple(range(self.size))
+
+    def pixels(self, block: Block) -> Pixels:
+        return as_pixels(*self.cube(block))
+
+    def cube_at(self, block: Block, indexes: Array) -> tuple[Array, tuple[int, ...]]:
+        """Only the pixels with these raster indexes, as a cube of one row."""
+        return self._of_row(*gather(*block.cube(self.bands), indexes))
+
+    def spectra_at(self, block: Block, indexes: Array) -> Array:
+        return as_rows(*self.cube_at(block, indexes))
+
+    def of_spectra(self, spectra: Array) -> Array:
+        """Preprocess float64 rows that hold the used bands."""
+        return as_rows(*self._of_row(spectra.T[:, None], tuple(range(len(self.bands))))).copy()
+
+    def _of_row(self, cube: Array, positions: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+        if self.is_plain:
+            return cube, positions
+        count = cube.shape[2]
+        rows = np.empty((self.size, count + LANES))
+        self._compute(as_pixels(cube, positions), count, rows)
+        return rows[:, None, :count], tuple(range(self.size))
+
+    def _compute(self, pixels: Pixels, count: int, out: Array) -> None:
+        means = np.array(self.means or np.zeros(self.size), np.float64)
+        gains = 1 / np.array(self.deviations or np.ones(self.size), np.float64)
+        lengths = np.empty(pixels.width if self.angle else 0)
+        kernels.make_features(pixels, count, self.bounds, means, gains, lengths, out, out.shape[1])
+
+
+def _reused(size: int) -> Array:
+    if len(getattr(_buffers, "values", ())) < size:
+        _buffers.values = np.empty(size)
+    return _buffers.values[:size]
+
+
+def as_rows(cube: Array, positions: tuple[int, ...]) -> Array:
+    """A cube of one row, as a spectrum per row."""
+    return (cube if positions == tuple(range(len(cube))) else cube[list(positions)])[:, 0].T

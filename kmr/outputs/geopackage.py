@@ -1,0 +1,103 @@
+"""A GeoPackage with a feature per region."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from kmr import kernels
+from kmr.engine.store import MEGABYTE, Workspace
+from kmr.errors import OutputError
+from kmr.kernels.records import Array
+from kmr.measures.regions import COUNT_COLUMNS, ByHome, runs_by_region
+from kmr.outputs.table import RegionTable
+from kmr.platform.host import SharedSetting, ignoring_warnings
+
+_WKB_BYTES_PER_RUN = 102
+"""At most: four corners, and a ring and a polygon of its own."""
+_TRACING_BYTES_PER_RUN = 130
+_WRITING_BYTES_PER_RUN = 130
+"""The copies that GDAL and SQLite make of one feature."""
+_COUNTED_BYTES = 48 * MEGABYTE
+"""Already in the budget, for one block's regions."""
+_INDEX_BYTES = 64 * MEGABYTE
+_INDEX_OPTION = "OGR_GPKG_MAX_RAM_USAGE_RTREE"
+_index_memory = SharedSetting(
+    lambda: pyogrio.get_gdal_config_option(_INDEX_OPTION),
+    lambda size: pyogrio.set_gdal_config_options({_INDEX_OPTION: size}),
+)
+
+
+def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace: Workspace) -> None:
+    fields = [(name, pyarrow.int64() if name in COUNT_COLUMNS else pyarrow.float64()) for name in table.columns]
+    schema = pyarrow.schema([*fields, ("geom", pyarrow.large_binary())])
+    runs = ByHome(table.regions, table.regions.blocks.map(runs_by_region), workspace)
+    failures: list[BaseException] = []
+
+    def batches() -> Iterator[Any]:
+        try:
+            chunks = iter(table.chunks)
+            for shares in runs:
+                ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
+                traced = _trace(ids, ys, xs, table.ground.transform, connectivity == 8, workspace)
+                del ids, ys, xs
+                while len(traced):
+                    rows = next(chunks)
+                    kinds = [np.int64] * len(COUNT_COLUMNS) + [np.float64] * (rows.shape[1] - len(COUNT_COLUMNS))
+                    columns = [_as_arrow(column.astype(kind)) for column, kind in zip(rows.T, kinds, strict=True)]
+                    yield pyarrow.record_batch([*columns, traced[: len(rows)]], schema=schema)
+                    traced = traced[len(rows) :]
+        except BaseException as error:  # It would not survive the trip through GDAL.
+            failures.append(error)
+
+    try:
+        with _index_memory.set_to(_INDEX_BYTES), ignoring_warnings():
+            pyogrio.write_arrow(
+                pyarrow.RecordBatchReader.from_batches(schema, batches()),
+                str(path.absolute()),
+                layer="regions",
+                driver="GPKG",
+                geometry_name="geom",
+                geometry_type="MultiPolygon" if connectivity == 8 else "Polygon",
+                crs=table.crs.to_wkt() if table.crs else None,
+                dataset_options={"VERSION": "1.3"},
+            )
+        if failures:
+            raise failures[0]
+        _require_complete(path, table.regions.count)
+    except (DataLayerError, DataSourceError, sqlite3.Error) as error:
+        raise OutputError(f"cannot write {path.name} (is the disk full?): {error}") from error
+
+
+def _require_complete(path: Path, count: int) -> None:
+    """GDAL builds the spatial index as the file closes, when it can no longer report a failure."""
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        features = database.execute("SELECT max(fid) FROM regions").fetchone()[0]
+        indexed = database.execute("SELECT count(*) FROM rtree_regions_geom_rowid").fetchone()[0]
+    if not features == indexed == count:
+        raise DataLayerError("some features, or their spatial index, are missing")
+
+
+def _as_arrow(column: Array) -> Any:
+    """`pyarrow.array` would import pandas, where that is installed."""
+    return pyarrow.Array.from_buffers(
+        pyarrow.from_numpy_dtype(column.dtype), len(column), [None, pyarrow.py_buffer(column)]
+    )
+
+
+def _trace(ids: Array, ys: Array, xs: Array, transform: tuple[float, ...], multi: bool, workspace: Workspace) -> Any:
+    order = np.argsort(ids, kind="stable")
+    bounds = np.append(0, np.cumsum(np.bincount((ids - ids.min()).astype(np.intp))))
+    needed = len(ids) * _TRACING_BYTES_PER_RUN + int(np.diff(bounds).max()) * _WRITING_BYTES_PER_RUN
+    workspace.require(needed - _COUNTED_BYTES, "outlining the largest regions")
+    scratch = tuple(np.empty(size * len(ids), np.int64) for size in (1, 1, 2))
+    wkb, offsets = np.empty(len(ids) * _WKB_BYTES_PER_RUN, np.uint8), np.empty(len(bounds), np.int64)
+    kernels.trace_regions(ys[order], xs[order], bounds, np.array(transform), multi, scratch, wkb, offsets)
+    buffers = [None, pyarrow.py_buffer(offsets), pyarrow.py_buffer(wkb)]
+    return pyarrow.Array.from_buffers(pyarrow.large_binary(), len(bounds) - 1, buffers)

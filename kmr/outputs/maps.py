@@ -1,0 +1,227 @@
+"""Write the class and region maps, and prove that they were written."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio.shutil
+
+from kmr.errors import InputError, OutputError, UsageError
+from kmr.files.access import LocalFile
+from kmr.files.gdal import complaints, gdal_session, open_dataset
+from kmr.files.standins import Location
+from kmr.inputs.formats import envi
+from kmr.inputs.formats.tiff import TiffImage
+from kmr.inputs.grid import Georeference
+from kmr.kernels.records import Array
+from kmr.outputs.palette import class_colours, class_names
+
+TILE = 256
+_LOSSLESS = {"NONE", "DEFLATE", "LZW", "ZSTD", "LZMA", "PACKBITS", "LERC", "LERC_DEFLATE", "LERC_ZSTD"}
+_ALTERS_VALUES = {"NBITS", "DISCARD_LSB", "MAX_Z_ERROR", "MAX_Z_ERROR_OVERVIEW", "PIXELTYPE", "PHOTOMETRIC", "ALPHA"}
+_ALTERS_VALUES |= {"BYTE_ORDER"}
+_ALTERS_GRID = {"TILING_SCHEME", "TARGET_SRS", "RES", "EXTENT", "SUFFIX", "APPEND_SUBDATASET", "STREAMABLE_OUTPUT"}
+
+
+@dataclass(frozen=True)
+class MapFormat:
+    name: str
+    options: Mapping[str, str]
+    """The user's creation options."""
+
+    def files(self, stem: str) -> list[str]:
+        """The map itself comes first."""
+        return [f"{stem}.img", f"{stem}.hdr"] if self.name == "ENVI" else [f"{stem}.tif"]
+
+    def check(self) -> None:
+        for name, value in self.options.items():
+            is_lossy = name.endswith("COMPRESS") and value.upper() not in _LOSSLESS
+            is_blending = name.endswith("RESAMPLING") and value.upper() not in ("NEAREST", "MODE")
+            if is_lossy or is_blending or name in _ALTERS_VALUES | _ALTERS_GRID:
+                raise UsageError(f"--co {name}={value} is refused: the maps would not keep their values and grid")
+
+    def creation_options(self, shape: tuple[int, int], threads: int) -> dict[str, Any]:
+        """For the file that the strips go into, which for a COG is only a step on the way."""
+        if self.name == "ENVI":
+            return {"driver": "ENVI", **self.options}
+        options: dict[str, Any] = {"COMPRESS": "DEFLATE", "ZLEVEL": 1, "BIGTIFF": "IF_SAFER"}
+        if min(shape) > 2 * TILE:
+            options |= {"TILED": "YES", "BLOCKXSIZE": TILE, "BLOCKYSIZE": TILE, "NUM_THREADS": threads}
+        elif self.options.get("TILED", "NO").upper() in ("NO", "FALSE", "OFF", "0") or self.name == "COG":
+            options["BLOCKYSIZE"] = max(1, min(shape[0], TILE * TILE // shape[1]))
+        return {"driver": "GTiff", **options, **(self.options if self.name == "GTiff" else {})}
+
+
+@dataclass(frozen=True)
+class MapTarget:
+    """How and where both maps of a scene lie."""
+
+    format: MapFormat
+    shape: tuple[int, int]
+    georeference: Georeference
+    threads: int
+
+    def write(self, paths: list[Path], classes: int, dtypes: Iterable[np.dtype], strips: Iterable[tuple]) -> None:
+        """`paths`, `dtypes` and each of `strips` give the class map and then the region map."""
+        with gdal_session("cannot write the maps (is the disk full?)", OutputError):
+            with contextlib.ExitStack() as stack:
+                writers = [
+                    self._writer(stack, path, dtype, legend)
+                    for path, dtype, legend in zip(paths, dtypes, (classes, None), strict=True)
+                ]
+                for pair in strips:
+                    for write, strip in zip(writers, pair, strict=True):
+                        write(strip)
+            for path, legend in zip(paths, (classes, None), strict=True):
+                self._finish(path, legend)
+
+    def _writer(
+        self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, classes: int | None
+    ) -> Callable[[Any], Any]:
+        dataset = self._create(path, dtype, classes)
+        if self.format.name != "ENVI":
+            return _StripWriter(stack.enter_context(dataset)).add
+        # GDAL makes the header. Python writes the pixels, since it reports every write that fails.
+        dataset.close()
+        return stack.enter_context(path.open("wb")).write
+
+    def _create(self, path: Path, dtype: np.dtype, classes: int | None) -> Any:
+        rows, cols = self.shape
+        options = self.format.creation_options(self.shape, self.threads)
+        dataset = open_dataset(path, "w", width=cols, height=rows, count=1, dtype=dtype, nodata=0, **options)
+        self.georeference.write_to(dataset)
+        dataset.set_band_description(1, "region" if classes is None else "class")
+        if classes is not None and self.format.name != "ENVI":
+            dataset.write_colormap(1, dict(enumerate(class_colours(classes))))
+        return dataset
+
+    def _finish(self, path: Path, classes: int | None) -> None:
+        if self.format.name == "ENVI":
+            _finish_envi(path, classes)
+            return
+        _verify_tiff(path, self.format.options)
+        if self.format.name == "COG":
+            plain = path.with_name("plain.tif")
+            for suffix in ("", ".aux.xml"):
+                if os.path.exists(f"{path}{suffix}"):
+                    os.replace(f"{path}{suffix}", f"{plain}{suffix}")
+            options = {"COMPRESS": "DEFLATE", "RESAMPLING": "NEAREST", "BIGTIFF": "IF_SAFER", **self.format.options}
+            level = {"LEVEL": "1"} if options["COMPRESS"].upper() == "DEFLATE" else {}
+            try:
+                rasterio.shutil.copy(plain, path, driver="COG", **{"NUM_THREADS": self.threads, **level, **options})
+            except SystemError as error:  # How rasterio reports a failure that GDAL does not explain.
+                raise _incomplete(path) from error
+            rasterio.shutil.delete(plain)
+            _verify_tiff(path, self.format.options)
+        if classes is not None:
+            _add_class_names(path, classes)
+
+
+class _StripWriter:
+    """Hands GDAL whole rows of tiles, since it would compress a part-filled tile again for each part."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self._row, self._held = dataset, 0, 0
+        height = dataset.block_shapes[0][0]
+        height *= max(1, TILE * TILE // (height * dataset.width))
+        self._buffer = np.empty((1, min(height, dataset.height), dataset.width), dataset.dtypes[0])
+
+    def add(self, strip: Array) -> None:
+        while len(strip):
+            taken = strip[: self._buffer.shape[1] - self._held]
+            self._buffer[0, self._held : self._held + len(taken)] = taken
+            self._held, strip = self._held + len(taken), strip[len(taken) :]
+            if self._held == self._buffer.shape[1] or self._row + self._held == self._dataset.height:
+                window = (self._row, self._row + self._held), (0, self._dataset.width)
+                self._dataset.write(self._buffer[:, : self._held], window=window)
+                self._row, self._held = self._row + self._held, 0
+
+
+def _incomplete(path: Path) -> OutputError:
+    return OutputError(f"{path.name} could not be written in full: the disk or a quota may be full")
+
+
+def _verify_tiff(path: Path, options: Mapping[str, str]) -> None:
+    """GDAL raises nothing when a write fails as the file closes."""
+    with contextlib.suppress(InputError), LocalFile(str(path)) as file:
+        chunks = TiffImage.of(file)
+        if chunks and chunks.are_disjoint() and ("SPARSE_OK" in options or chunks.sizes.all()):
+            return
+    raise _incomplete(path)
+
+
+def _add_class_names(path: Path, classes: int) -> None:
+    """GeoTIFF has no place for them, so GDAL and QGIS read them from this sidecar."""
+    sidecar = Path(f"{path}.aux.xml")
+    root = ElementTree.parse(sidecar).getroot() if sidecar.exists() else ElementTree.Element("PAMDataset")
+    band = root.find("PAMRasterBand")
+    if band is None:
+        band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
+    categories = ElementTree.SubElement(band, "CategoryNames")
+    for name in class_names(classes):
+        ElementTree.SubElement(categories, "Category").text = name
+    sidecar.write_bytes(ElementTree.tostring(root))
+
+
+def _finish_envi(path: Path, classes: int | None) -> None:
+    header = envi.read_header(str(path.with_suffix(".hdr")))
+    if header is None or "band names" not in header.fields:
+        raise _incomplete(path)
+    header.fields["description"] = "{kmr regions}" if classes is None else "{kmr classes}"
+    if classes is not None:
+        header.fields.update(
+            {
+                "file type": "ENVI Classification",
+                "classes": str(classes + 2),
+                "class names": f"{{{', '.join(class_names(classes))}}}",
+                "class lookup": f"{{{', '.join(str(part) for rgb in class_colours(classes) for part in rgb)}}}",
+            }
+        )
+    path.with_suffix(".hdr").write_text(header.text())
+    sidecar = Path(f"{path}.aux.xml")
+    if sidecar.exists():
+        # GDAL copies the header into its sidecar, where the copy would outlive any edit.
+        tree = ElementTree.parse(sidecar)
+        for copy in tree.getroot().findall("Metadata[@domain='ENVI']"):
+            tree.getroot().remove(copy)
+        tree.write(sidecar)
+
+
+def is_own_map(path: Path) -> bool:
+    """Whether kmr wrote this class or region map, or its ENVI header."""
+    with contextlib.suppress(InputError):
+        if path.suffix != ".tif":
+            header = envi.read_header(str(path.with_suffix(".hdr")))
+            return bool(header and header.fields.get("description", "").startswith("{kmr "))
+        location = Location(str(path.absolute()))
+        with gdal_session("no map"), open_dataset(location.opened, driver="GTiff") as dataset:
+            return dataset.descriptions in (("class",), ("region",))
+    return False
+
+
+def rehearse(target: MapTarget, folder: Path) -> None:
+    """Write tiny maps before the work starts, to refuse options that GDAL rejects or a format that would move them."""
+    target.format.check()
+    wanted = target.georeference
+    if target.format.name != "ENVI" and not target.format.options:
+        return
+    folder.mkdir()
+    paths = [folder / target.format.files(stem)[0] for stem in ("classes", "regions")]
+    maps = np.ones((2, 2), np.uint8), np.ones((2, 2), np.uint32)
+    try:
+        with complaints() as heard:
+            replace(target, shape=(2, 2)).write(paths, 1, [each.dtype for each in maps], [maps])
+        if target.format.options and (about_options := [text for text in heard if "option" in text]):
+            raise UsageError(f"--co is not valid for {target.format.name}: {about_options[0]}")
+        with gdal_session("cannot read back a trial map", OutputError), open_dataset(paths[0]) as dataset:
+            lost = wanted.lost_in(Georeference.of(dataset), target.shape)
+    finally:
+        shutil.rmtree(folder)
+    if lost:
+        raise OutputError(f"{target.format.name} cannot hold this scene's {lost}: use --format GTiff and no --co")
