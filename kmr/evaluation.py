@@ -16,7 +16,7 @@ from kmr.kernels.records import Array
 from kmr.measures.disparity import Match, Outline, agreement, match
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, real_number
 from kmr.outputs.publish import single_file
-from kmr.platform.limits import granted_memory
+from kmr.platform.limits import available_memory
 
 # In the order of drawing: background, ignored, matched edge, missed edge, stray boundary, matched boundary.
 _COLOURS = [(255, 255, 255), (225, 225, 225), (160, 160, 160), (0, 114, 178), (230, 120, 0), (0, 0, 0)]
@@ -43,7 +43,7 @@ def evaluate(
         raise UsageError("--picture writes a PNG, so its name must end in .png")
     scene = describe_scene(regions, spectral=False)
     described = describe_references(scene, edges, labels)
-    if (needed := scene.rows * scene.cols * BYTES_PER_PIXEL) > granted_memory():
+    if (needed := scene.rows * scene.cols * BYTES_PER_PIXEL) > available_memory():
         raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")
     ids, valid = read_labels(scene, 0)
     if not valid.any():

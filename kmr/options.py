@@ -197,7 +197,7 @@ class Options:
 
     @property
     def classes(self) -> int:
-        """K, unless centres, a model or `auto` set it."""
+        """K, unless centers, a model or `auto` set it."""
         if isinstance(self.k, int):
             return self.k
         return MERGE_CLASSES if self.merge == "auto" else DEFAULT_CLASSES
@@ -212,7 +212,7 @@ class Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grid:
+class SweepAxes:
     """The settings that a sweep crosses. Lists may be typed, as in `2..6,8`."""
 
     k: Any = "2..10"

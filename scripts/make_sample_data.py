@@ -16,8 +16,8 @@ BROAD_BANDS = {"blue": 480, "green": 560, "red": 655, "nir": 865, "swir1": 1610,
 GRID = {"crs": "EPSG:32633", "transform": from_origin(364000, 5808000, 10, 10), "width": SIDE, "height": SIDE}
 
 
-def dip(centre, width):
-    return np.exp(-(((WAVELENGTHS - centre) / width) ** 2))
+def dip(center, width):
+    return np.exp(-(((WAVELENGTHS - center) / width) ** 2))
 
 
 def materials():

@@ -23,8 +23,8 @@ def preprocess(pixels, blur_bands=None, standardize=False, distance="euclidean")
     return pixels
 
 
-def nearest(pixels, centres):
-    distances = np.column_stack([((pixels - centre) ** 2).sum(axis=1) for centre in centres])
+def nearest(pixels, centers):
+    distances = np.column_stack([((pixels - center) ** 2).sum(axis=1) for center in centers])
     return distances.argmin(axis=1), distances.min(axis=1)
 
 
@@ -45,12 +45,12 @@ def informed(pixels, count, clip=0.5):
     return means(pixels, np.clip(np.floor((energies - low) / (high - low) * count), 0, count - 1), count)
 
 
-def classify(pixels, centres, convergence=2.0, max_iter=50, reject_sigma=3.0):
-    count, iterations, converged = len(centres), 1, False
-    labels, squared = nearest(pixels, centres)
+def classify(pixels, centers, convergence=2.0, max_iter=50, reject_sigma=3.0):
+    count, iterations, converged = len(centers), 1, False
+    labels, squared = nearest(pixels, centers)
     while iterations < max_iter and not converged:
-        centres, before = means(pixels, labels, count), labels
-        labels, squared = nearest(pixels, centres)
+        centers, before = means(pixels, labels, count), labels
+        labels, squared = nearest(pixels, centers)
         iterations, converged = iterations + 1, (labels != before).sum() * 100 <= convergence * len(pixels)
     sigmas = np.sqrt(np.bincount(labels, squared, count) / np.maximum(np.bincount(labels, minlength=count) - 1, 1))
     kept = np.ones(len(pixels), bool) if reject_sigma is None else np.sqrt(squared) <= reject_sigma * sigmas[labels]

@@ -114,9 +114,9 @@ def small_blocks(pixels=200):
 @contextlib.contextmanager
 def room_for(size):
     """Leave a run only this many bytes for pixels and labels, so that a small scene is streamed."""
-    from kmr.engine.store import Workspace
+    from kmr.engine.store import SpillingStore
 
-    with mock.patch("kmr.pipeline.job.Workspace", lambda limit, room, *rest: Workspace(limit, size, *rest)):
+    with mock.patch("kmr.pipeline.job.SpillingStore", lambda limit, room, *rest: SpillingStore(limit, size, *rest)):
         yield
 
 

@@ -212,8 +212,8 @@ def test_open_datasets(scene, expected):
             assert not source.closed
 
 
-CENTRES = [[20.5, 21, 22, 23, 24, 25], [60, 61.25, 62, 63, 64, 65], [90, 91, 92, 93, 94, 95]]
-PLAIN = "".join(",".join(map(str, row)) + "\n" for row in CENTRES)
+CENTERS = [[20.5, 21, 22, 23, 24, 25], [60, 61.25, 62, 63, 64, 65], [90, 91, 92, 93, 94, 95]]
+PLAIN = "".join(",".join(map(str, row)) + "\n" for row in CENTERS)
 
 
 @pytest.mark.parametrize(
@@ -221,20 +221,20 @@ PLAIN = "".join(",".join(map(str, row)) + "\n" for row in CENTRES)
     [
         PLAIN.strip(),
         PLAIN.replace("\n", ",checked\n"),
-        "".join(" ".join(f"{value:.18e}" for value in row) + "\n" for row in CENTRES),
+        "".join(" ".join(f"{value:.18e}" for value in row) + "\n" for row in CENTERS),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", ",,\r"),
         PLAIN.replace(",", ";").replace(".", ","),
         PLAIN.replace(",", "\t"),
         PLAIN.replace(",", "  "),
         '"' + PLAIN.strip().replace(",", '", "').replace("\n", '"\n"') + '"',
-        "Centres, May 2020\n\n,,,\nb1,b2,b3,b4,b5,b6\n" + PLAIN + "\n# done\n",
+        "Centers, May 2020\n\n,,,\nb1,b2,b3,b4,b5,b6\n" + PLAIN + "\n# done\n",
         "name,450,550,650,750,850,950\n" + "".join(f"class {n},{line}\n" for n, line in enumerate(PLAIN.split())),
     ],
 )
-def test_centres_as_spreadsheets_save_them(tmp_path, cube, text):
+def test_centers_as_spreadsheets_save_them(tmp_path, cube, text):
     (tmp_path / "c.csv").write_bytes(text.encode())
-    assert kmr.segment(cube, centers=tmp_path / "c.csv").summary["initial_centers"] == CENTRES
+    assert kmr.segment(cube, centers=tmp_path / "c.csv").summary["initial_centers"] == CENTERS
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_centres_as_spreadsheets_save_them(tmp_path, cube, text):
         (b"\n", "rows"),
     ],
 )
-def test_unclear_centres_are_refused(tmp_path, scene, out, content, cause):
+def test_unclear_centers_are_refused(tmp_path, scene, out, content, cause):
     (tmp_path / "c.csv").write_bytes(content)
     assert_refused(invoke("segment", scene, "--centers", tmp_path / "c.csv", "-o", out), 1, cause)
 
@@ -283,7 +283,7 @@ def test_large_tiff_chunks(tmp_path, interleave, shape, dtype, packing):
             kmr.fit(path)
 
 
-def test_named_columns_of_centres_follow_the_band_names(tmp_path):
+def test_named_columns_of_centers_follow_the_band_names(tmp_path):
     (tmp_path / "c.csv").write_text("id,NIR,Red\n1,4000,300\n2,100,200\n")
     result = kmr.segment(SAMPLES / "farm.tif", bands="3,4", centers=tmp_path / "c.csv")
     assert result.summary["initial_centers"] == [[300, 4000], [200, 100]]

@@ -7,8 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from kmr.kernels.toolchain import building
-from kmr.kernels.toolchain import cache as jit
+from kmr.kernels.toolchain import building, cache
 
 
 @pytest.fixture
@@ -21,7 +20,7 @@ def compiled(tmp_path, monkeypatch):
     def call(dtype="int64"):
         calls.clear()
         parents = np.array([0, 1, 1, 3], dtype)
-        assert jit.Kernel("sets", "number_sets")(parents, 4) == 2
+        assert cache.Kernel("sets", "number_sets")(parents, 4) == 2
         assert parents.tolist() == [0, 1, 1, 2]
         return bool(calls)
 
@@ -55,10 +54,10 @@ def test_other_cpus_and_other_sources_get_their_own_entries(compiled, tmp_path, 
     (tmp_path / "callee.py").write_text("changed")
     for name, value in [("_host_cpu", lambda: ("generic", "")), ("__file__", str(tmp_path / "toolchain/cache.py"))]:
         with monkeypatch.context() as patch:
-            patch.setattr(jit, name, value)
-            jit._build_identity.cache_clear()
+            patch.setattr(cache, name, value)
+            cache._build_identity.cache_clear()
             assert compiled()
-        jit._build_identity.cache_clear()
+        cache._build_identity.cache_clear()
     assert not compiled() and len(list((tmp_path / "cache").iterdir())) == 3
 
 
@@ -68,7 +67,7 @@ def test_no_writable_cache_and_no_home(compiled, tmp_path, monkeypatch):
     monkeypatch.delenv("KMR_CACHE_DIR")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setattr("os.path.expanduser", lambda path: path)
-    assert jit.cache_directory() is None and compiled()
+    assert cache.cache_directory() is None and compiled()
 
 
 def test_only_its_owner_can_write_to_the_cache(compiled, tmp_path, monkeypatch):
@@ -94,4 +93,4 @@ def test_one_build_whatever_numba_is_set_to(tmp_path):
 
 def test_a_float_is_refused_and_not_truncated():
     with pytest.raises(TypeError, match="integer"):
-        jit.Kernel("sets", "number_sets")(np.arange(4), 3.9)
+        cache.Kernel("sets", "number_sets")(np.arange(4), 3.9)

@@ -11,7 +11,7 @@ from scipy import ndimage
 from support import SAMPLES, assert_same_maps, make_cube, small_blocks
 
 import kmr
-from kmr.engine.store import Workspace
+from kmr.engine.store import SpillingStore
 
 
 @given(
@@ -93,6 +93,6 @@ def test_degenerate_scenes(shape, recwarn):
 
 
 def test_a_graph_that_cannot_fit_is_refused(cube):
-    tight = mock.patch("kmr.pipeline.job.Workspace", lambda limit, *_: Workspace(limit, 0, 2000))
+    tight = mock.patch("kmr.pipeline.job.SpillingStore", lambda limit, *_: SpillingStore(limit, 0, 2000))
     with tight, pytest.raises(kmr.UsageError, match=r"merging \d+ regions needs --memory"):
         kmr.segment(cube, min_size=5)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import assert_same_maps, make_cube, small_blocks
 
 import kmr
-from kmr.method.nearest.screen import Centres
+from kmr.method.nearest.screen import Centers
 from kmr.method.preprocess import Features
 
 DTYPES = ["uint8", "int8", "uint16", "int16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
@@ -22,12 +22,12 @@ def interleaved(cube, layout):
     return np.ascontiguousarray(cube.transpose(axes)).transpose(np.argsort(axes))
 
 
-def assert_matches_oracle(cube, centres=None, k=5, preprocessing=None, **stopping):
+def assert_matches_oracle(cube, centers=None, k=5, preprocessing=None, **stopping):
     pixels = oracle.preprocess(oracle.spectra(cube), **preprocessing or {})
-    expected = oracle.classify(pixels, oracle.informed(pixels, k) if centres is None else centres, **stopping)
+    expected = oracle.classify(pixels, oracle.informed(pixels, k) if centers is None else centers, **stopping)
     if stopping.get("reject_sigma", 0) is None:
         stopping |= {"reject_sigma": 3, "reject": False}
-    start = {"k": k} if centres is None else {"centers": centres}
+    start = {"k": k} if centers is None else {"centers": centers}
     result = kmr.segment(cube, nodata="none", **start, **stopping, **preprocessing or {})
     np.testing.assert_array_equal(result.classes.ravel(), expected.classes)
     assert (result.summary["iterations"], result.summary["converged"]) == (expected.iterations, expected.converged)
@@ -66,9 +66,9 @@ def test_any_shape_and_setting(bands, rows, cols, k, seed, dtype, layout, **stop
 def test_ties_go_to_the_lower_class(seed, bands, k):
     random = np.random.default_rng(seed)
     cube = random.integers(0, 5, (bands, 6, 8)).astype("uint8")
-    centres = random.integers(0, 5, (k, bands)).astype(float)
+    centers = random.integers(0, 5, (k, bands)).astype(float)
     try:
-        result = assert_matches_oracle(cube, centres, max_iter=2, reject_sigma=None)
+        result = assert_matches_oracle(cube, centers, max_iter=2, reject_sigma=None)
     except oracle.EmptyClass:
         assume(False)
     assert_same_maps(kmr.apply(result.model, cube), result)
@@ -102,9 +102,9 @@ def test_large_offsets_and_extreme_values(dtype, scale, offset):
 @pytest.mark.parametrize("where", [(0, 0), (17, 23)])
 def test_a_spike_leaves_no_trace_in_the_class_that_it_passed_through(spike, where):
     cube = make_cube(dtype="float32")
-    centres = oracle.informed(oracle.spectra(cube), 5)
+    centers = oracle.informed(oracle.spectra(cube), 5)
     cube[(slice(None), *where)] = spike
-    assert assert_matches_oracle(cube, centres, max_iter=1).classes[where] == 6
+    assert assert_matches_oracle(cube, centers, max_iter=1).classes[where] == 6
 
 
 def test_values_beyond_float64_are_refused():
@@ -126,7 +126,7 @@ def test_screening_on_axes_equals_the_plain_search(layout):
     cube[:, 5, 5] = random.random(150) * 3000
     cube = interleaved(cube.astype("int16"), layout)
     result = assert_matches_oracle(cube, oracle.spectra(cube)[:60], reject_sigma=1.5)
-    assert Centres(result.model.centers).screen(np.dtype("float32")).axes
+    assert Centers(result.model.centers).screen(np.dtype("float32")).axes
 
 
 @pytest.mark.parametrize(
@@ -155,17 +155,17 @@ def test_band_selection_keeps_the_order_given(layout):
 
 
 @pytest.mark.parametrize("clip", [0, 0.5, 10])
-def test_informed_centres(cube, clip):
+def test_informed_centers(cube, clip):
     found = kmr.segment(cube, init_clip=clip).summary["initial_centers"]
     np.testing.assert_array_equal(found, oracle.informed(oracle.spectra(cube), 5, clip))
 
 
 @pytest.mark.parametrize("init", ["random", "kmeans++"])
-def test_drawn_centres_are_distinct_pixels_that_follow_the_seed(cube, init):
+def test_drawn_centers_are_distinct_pixels_that_follow_the_seed(cube, init):
     cube[:, :35] = 9
     first, again, other = (kmr.segment(cube, init=init, seed=seed).summary["initial_centers"] for seed in (1, 1, 2))
     assert first == again != other
-    assert len({tuple(centre) for centre in first} & set(map(tuple, oracle.spectra(cube).tolist()))) == 5
+    assert len({tuple(center) for center in first} & set(map(tuple, oracle.spectra(cube).tolist()))) == 5
 
 
 def test_restarts_keep_the_least_sum_of_squares(cube):
@@ -203,7 +203,7 @@ def test_as_many_classes_as_the_spectra_allow_even_with_equal_energies(seed, dis
     assert any("distinct spectra" in note for note in summary["notes"]) == (distinct < k)
 
 
-def test_given_centres_that_win_no_pixel_are_repaired(cube):
+def test_given_centers_that_win_no_pixel_are_repaired(cube):
     assert all(kmr.segment(cube, centers=[[50] * 6, [50] * 6, [9000] * 6]).summary["class_pixels"][:3])
 
 
@@ -255,7 +255,7 @@ def test_sketches_leave_settled_pixels_unread_and_change_nothing(dtype, scale, o
         plain = kmr.segment(cube, k=k, convergence=0.1, nodata="none", **preprocessing or {})
         spy = mock.patch.object(Features, "cube_at", autospec=True, side_effect=Features.cube_at)
         with mock.patch("kmr.method.nearest.sketch._FEWEST_VALUES", 0), spy as picked:
-            centres = None if k < 25 else np.array(plain.summary["initial_centers"])
-            result = assert_matches_oracle(cube, centres, k, preprocessing, convergence=0.1)
+            centers = None if k < 25 else np.array(plain.summary["initial_centers"])
+            result = assert_matches_oracle(cube, centers, k, preprocessing, convergence=0.1)
     assert result.model.digest() == plain.model.digest()
     assert picked.call_count > 2 * result.summary["iterations"]

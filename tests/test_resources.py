@@ -29,7 +29,7 @@ from support import (
 import kmr
 from kmr.inputs.readers.gdal import Handles
 from kmr.method.tally import Tally
-from kmr.platform import limits as grants
+from kmr.platform import limits
 
 LAYOUTS = {
     "bsq": None,
@@ -131,7 +131,7 @@ def machine(tmp_path, monkeypatch):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
-        return grants.granted_threads(tmp_path), grants.granted_memory(tmp_path)
+        return limits.available_threads(tmp_path), limits.available_memory(tmp_path)
 
     return lay_out
 

@@ -22,7 +22,7 @@ from kmr.options import Resources, split_settings
 from kmr.outputs.publish import writing
 from kmr.pipeline.budget import program_bytes
 from kmr.pipeline.request import Request
-from kmr.platform.limits import granted_memory, granted_threads
+from kmr.platform.limits import available_memory, available_threads
 
 _PARENT_BYTES = 90 * MEGABYTE
 _SMALL_SCENE_BYTES = 40 * MEGABYTE
@@ -88,7 +88,7 @@ class Batch:
 def _on_this_machine(settings: Settings, scenes: list[Found]) -> Iterator[state.Status]:
     """Small scenes side by side, and then each large one with all threads and memory."""
     request = settings.request
-    threads, memory = request.resources.threads or granted_threads(), request.resources.memory or granted_memory()
+    threads, memory = request.resources.threads or available_threads(), request.resources.memory or available_memory()
     smallest = program_bytes(request) + _SMALL_SCENE_BYTES
     if memory < _PARENT_BYTES + smallest:
         raise LimitError(f"a batch needs at least --memory {megabytes(_PARENT_BYTES + smallest)}")
@@ -107,24 +107,24 @@ def _on_this_machine(settings: Settings, scenes: list[Found]) -> Iterator[state.
 
 
 def _in_children(settings: Settings, scenes: list[Found], workers: int) -> Iterator[tuple[Found, state.Status | None]]:
-    crew, pool = uuid.uuid4().hex, ThreadPoolExecutor(workers)
+    pool, threads = uuid.uuid4().hex, ThreadPoolExecutor(workers)
     try:
-        futures = {pool.submit(run_in_child, crew, settings, found): found for found in scenes}
+        futures = {threads.submit(run_in_child, pool, settings, found): found for found in scenes}
         for future in as_completed(futures):
             yield futures[future], future.result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        dismiss(crew)
+        threads.shutdown(wait=False, cancel_futures=True)
+        dismiss(pool)
 
 
 def _on_cluster(settings: Settings, scenes: list[Found]) -> Iterator[state.Status]:
     from kmr.engine.dask_client import connect, finished
 
-    crew = uuid.uuid4().hex
+    pool = uuid.uuid4().hex
     with connect(str(settings.request.resources.scheduler)) as client, contextlib.ExitStack() as stack:
-        stack.callback(client.run, dismiss, crew, on_error="ignore")
+        stack.callback(client.run, dismiss, pool, on_error="ignore")
         shared = client.submit(_same, settings, pure=False)
-        futures = [client.submit(_on_worker, crew, shared, found, _seen_here(found), pure=False) for found in scenes]
+        futures = [client.submit(_on_worker, pool, shared, found, _seen_here(found), pure=False) for found in scenes]
         yield from finished(client, futures)
 
 
@@ -137,7 +137,7 @@ def _seen_here(found: Found) -> list[str]:
     return [os.path.abspath(file) for file in found.files if os.path.exists(file)]
 
 
-def _on_worker(crew: str, settings: Settings, found: Found, files: list[str]) -> state.Status | None:
+def _on_worker(pool: str, settings: Settings, found: Found, files: list[str]) -> state.Status | None:
     """Each of a worker's threads takes one scene, with its share of the worker's memory."""
     from distributed import get_worker
 
@@ -148,6 +148,6 @@ def _on_worker(crew: str, settings: Settings, found: Found, files: list[str]) ->
     except InputError as error:
         return settings.planner.plan(found).report(state.FAILED, str(error))
     worker, asked = get_worker(), settings.request.resources
-    memory = asked.memory or (worker.memory_manager.memory_limit or granted_memory()) // worker.state.nthreads
+    memory = asked.memory or (worker.memory_manager.memory_limit or available_memory()) // worker.state.nthreads
     request = replace(settings.request, resources=Resources(threads=asked.threads or 1, memory=memory))
-    return run_in_child(crew, replace(settings, request=request), found)
+    return run_in_child(pool, replace(settings, request=request), found)

@@ -23,10 +23,10 @@ from kmr.outputs.publish import publishing, staging_folder
 from kmr.platform.limits import OWN_PROCESS
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.batch.worker import serve; serve()"
-_crews: dict[str, "_Crew"] = {}
+_pools: dict[str, "_ChildPool"] = {}
 
 
-class _Crew:
+class _ChildPool:
     def __init__(self) -> None:
         self.idle: list[subprocess.Popen] = []
         self.all: list[subprocess.Popen] = []
@@ -43,10 +43,10 @@ class _Crew:
         return child
 
 
-def run_in_child(crew_name: str, settings: Settings, found: Found) -> state.Status | None:
-    """`run_task`, in an idle child of that crew. A crew has one `settings`."""
-    crew = _crews.setdefault(crew_name, _Crew())
-    child = crew.take(settings)
+def run_in_child(pool_name: str, settings: Settings, found: Found) -> state.Status | None:
+    """`run_task`, in an idle child of that pool. A pool has one `settings`."""
+    pool = _pools.setdefault(pool_name, _ChildPool())
+    child = pool.take(settings)
     try:
         _send(child.stdin, found)
         status = pickle.load(child.stdout)
@@ -55,7 +55,7 @@ def run_in_child(crew_name: str, settings: Settings, found: Found) -> state.Stat
         clear_leftovers(plan)
         cause = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
         return plan.report(state.FAILED, f"the process that was reading it {cause}")
-    crew.idle.append(child)
+    pool.idle.append(child)
     return status
 
 
@@ -65,8 +65,8 @@ def clear_leftovers(plan: state.Plan) -> None:
             pass
 
 
-def dismiss(crew_name: str) -> None:
-    children = _crews.pop(crew_name, _Crew()).all
+def dismiss(pool_name: str) -> None:
+    children = _pools.pop(pool_name, _ChildPool()).all
     for child in children:
         child.terminate()
     for child in children:

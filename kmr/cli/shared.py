@@ -47,12 +47,12 @@ preprocessing = options(
 method = options(
     setting("--init-clip", "Share of the darkest and brightest pixels that informed levels ignore.", "PERCENT"),
     setting("--max-iter", "Stop after this many iterations.", "N"),
-    setting("--reject-sigma", "Reject pixels further than this from their centre.", "N"),
+    setting("--reject-sigma", "Reject pixels further than this from their center.", "N"),
     click.option("--no-reject", "reject", is_flag=True, flag_value=False, default=True, help="Reject no pixel."),
 )
 fitting = options(
     click.option("-k", "--classes", "k", metavar="N|auto", help=f"Number of classes.  [default: {DEFAULT_CLASSES}]"),
-    setting("--init", "How to choose the first centres.", type=one_of(INITS)),
+    setting("--init", "How to choose the first centers.", type=one_of(INITS)),
     setting("--centers", "Start from these spectra, one per CSV row.", "FILE", type=FILE),
     setting("--seed", "For random choices.", "N"),
     setting("--restarts", "Keep the best of this many runs.", "N"),

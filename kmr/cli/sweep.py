@@ -5,11 +5,11 @@ import click
 
 from kmr.cli import shared
 from kmr.cli.console import Console, plural
-from kmr.options import Grid
+from kmr.options import SweepAxes
 
 
 def _axis(*names: str, help: str, metavar: str = "LIST") -> shared.Decorator:
-    default = getattr(Grid, names[-1].lstrip("-").replace("-", "_"))
+    default = getattr(SweepAxes, names[-1].lstrip("-").replace("-", "_"))
     return click.option(*names, default=default, show_default=True, metavar=metavar, help=help)
 
 
@@ -30,9 +30,9 @@ def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -
     from kmr.sweep import sweep
 
     console = Console.take(settings)
-    grid = Grid(**{entry.name: settings.pop(entry.name) for entry in fields(Grid)})
+    axes = SweepAxes(**{entry.name: settings.pop(entry.name) for entry in fields(SweepAxes)})
     with console.progress("run") as progress:
-        result = sweep(shared.one_scene(scene, stack), output, grid, progress=progress, **settings)
+        result = sweep(shared.one_scene(scene, stack), output, axes, progress=progress, **settings)
     console.notes(result)
     console.say(
         f"{result['scene']}: {plural(len(result['rows']), 'setting')}, recommended K = {result['recommended_k']}"

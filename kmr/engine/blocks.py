@@ -1,7 +1,7 @@
 """The one algorithm path: every stage maps a function over a scene's blocks and reduces the results in order.
 
 Blocks are strips of whole rows whose height depends on the scene's shape alone, so float sums are the same for any
-interleave, thread count, memory limit or cluster. Only a block's `Source` and `Shelf`, and the runner of the map, vary.
+interleave, thread count, memory limit or cluster. Only a block's `Source` and `Store`, and the runner of the map, vary.
 """
 
 import contextlib
@@ -72,7 +72,7 @@ def kernel_dtype(stored: np.dtype) -> np.dtype:
     return np.dtype(np.uint8) if stored.kind == "b" else stored.newbyteorder("=")
 
 
-class Shelf(Protocol):
+class Store(Protocol):
     """Keeps arrays between stages. What `get` returns may be a copy, so put an array back after changing it."""
 
     def get(self, key: Hashable, /) -> Any: ...
@@ -89,7 +89,7 @@ class Block:
     stop: int
     cols: int
     source: Source
-    shelf: Shelf
+    store: Store
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -103,13 +103,13 @@ class Block:
         return self.source.cube(self.start, self.stop, bands)
 
     def get(self, name: Hashable) -> Any:
-        return self.shelf.get((self.index, name))
+        return self.store.get((self.index, name))
 
     def put(self, name: Hashable, array: Array) -> None:
-        self.shelf[self.index, name] = array
+        self.store[self.index, name] = array
 
     def drop(self, name: Hashable) -> None:
-        self.shelf.pop((self.index, name), None)
+        self.store.pop((self.index, name), None)
 
 
 @dataclass
@@ -180,11 +180,11 @@ class Blocks:
         return self.threads.starmap(function, calls)
 
 
-def cut(sources: Iterable[tuple[Source, tuple[int, ...]]], shelf: Shelf) -> list[Block]:
+def cut(sources: Iterable[tuple[Source, tuple[int, ...]]], store: Store) -> list[Block]:
     """The blocks of each (source, shape) in turn."""
     index = itertools.count()
     return [
-        Block(next(index), start, stop, shape[2], source, shelf)
+        Block(next(index), start, stop, shape[2], source, store)
         for source, shape in sources
         for start, stop in row_ranges(shape)
     ]

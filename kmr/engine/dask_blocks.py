@@ -15,7 +15,7 @@ from typing import Any
 
 from kmr.engine.blocks import Block, Blocks, Monitor, T, Threads, cut, row_ranges
 from kmr.engine.dask_client import finished
-from kmr.engine.store import Workspace
+from kmr.engine.store import SpillingStore
 from kmr.errors import InputError
 from kmr.files.names import is_remote
 from kmr.inputs.readers.gdal import Handles
@@ -55,9 +55,9 @@ class _Part:
             require_visible(scene.files)
             scene.require_unchanged()
         self.source = SceneSource(span.scene, span.bands, span.mask, Handles(), rows)
-        workspace = Workspace(_UNLIMITED, _UNLIMITED)
-        self.source.load(workspace, Threads(), Monitor(), may_map=False)
-        self._size = _UNLIMITED - workspace.room
+        store = SpillingStore(_UNLIMITED, _UNLIMITED)
+        self.source.load(store, Threads(), Monitor(), may_map=False)
+        self._size = _UNLIMITED - store.room
 
     def __reduce__(self) -> tuple:
         return _Part, (self.span,)
@@ -67,7 +67,7 @@ class _Part:
 
 
 class _State(dict[Hashable, Array]):
-    """A `Shelf` that hands out copies, since a task must not change its inputs."""
+    """A `Store` that hands out copies, since a task must not change its inputs."""
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         return self[key].copy() if key in self else None
@@ -85,7 +85,7 @@ def _step(function: Callable[..., Any], shared: tuple, own: list[tuple], part: _
     return state, results
 
 
-class ClusterBlocks(Blocks):
+class DaskBlocks(Blocks):
     def __init__(
         self,
         client: Any,

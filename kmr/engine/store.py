@@ -28,11 +28,11 @@ class _Spilled(NamedTuple):
     shape: tuple[int, ...]
 
 
-class Workspace:
-    """Also the blocks' `Shelf`: arrays stay in memory while `room` lasts, and then go to scratch."""
+class SpillingStore:
+    """Also the blocks' `Store`: arrays stay in memory while `room` lasts, and then go to scratch."""
 
-    def __init__(self, limit: int, room: int, reserve: int = 0, unmet: int = 0) -> None:
-        self.limit, self.room, self.reserve, self._unmet = limit, room, reserve, unmet
+    def __init__(self, limit: int, room: int, reserve: int = 0, for_more_threads: int = 0) -> None:
+        self.limit, self.room, self.reserve, self._for_more_threads = limit, room, reserve, for_more_threads
         self._lock = threading.RLock()
         self._held: dict[Hashable, Any] = {}
         self._file: IO[bytes] | None = None
@@ -55,7 +55,7 @@ class Workspace:
                 self.room += self._held[key].nbytes
                 self._held[key] = self._spill(self._held[key], None)
             if size > self.room + self.reserve:
-                least = self.limit + self._unmet + size * 21 // 20 - self.room - self.reserve
+                least = self.limit + self._for_more_threads + size * 21 // 20 - self.room - self.reserve
                 raise LimitError(
                     f"{purpose} needs --memory {megabytes(least)}, but this run has {megabytes(self.limit)}"
                 )

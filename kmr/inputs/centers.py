@@ -1,4 +1,4 @@
-"""Read given centres from a CSV as a spreadsheet saves it, or say why not."""
+"""Read given centers from a CSV as a spreadsheet saves it, or say why not."""
 
 import csv
 import re
@@ -22,7 +22,7 @@ _HEADING_WORDS = re.compile(r"(wavelengths?|bands?|class|name|label|id|nm)\b\W*(
 
 
 @dataclass(frozen=True)
-class GivenCentres:
+class GivenCenters:
     name: str
     values: Array
     heading: list[str] | None
@@ -43,13 +43,13 @@ class GivenCentres:
         likely = [np.array(listed) + 1.0, np.arange(width), np.arange(width) + 1.0, wavelengths, wavelengths / 1000]
         if self.heading == [] and width > 2 and any(np.allclose(values[0], row, rtol=2e-3) for row in likely):
             raise InputError(
-                f"{self.name} starts with a row of band numbers or wavelengths, which could be a heading or a centre: "
-                "remove it, start it with #, or move it down if it is a centre"
+                f"{self.name} starts with a row of band numbers or wavelengths, which could be a heading or a center: "
+                "remove it, start it with #, or move it down if it is a center"
             )
         return values if width == len(bands) else values[:, list(bands)]
 
 
-def read_centres(source: Any) -> GivenCentres:
+def read_centers(source: Any) -> GivenCenters:
     """From a CSV file or an array."""
     name = source if isinstance(source, str) else "centers"
     try:
@@ -59,7 +59,7 @@ def read_centres(source: Any) -> GivenCentres:
         raise InputError(f"{name} is not a table of numbers: {error}") from error
     if values.ndim != 2 or not values.size or len(values) > MAX_CLASSES or not (np.abs(values) < 1e150).all():
         raise InputError(f"{name} must hold from 1 to {MAX_CLASSES:,} rows of finite numbers, a spectrum per row")
-    return GivenCentres(name, values, heading)
+    return GivenCenters(name, values, heading)
 
 
 def _parse(name: str, text: str) -> tuple[list[list[float]], list[str]]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kmr.engine.blocks import Monitor, Threads, block_height
-from kmr.engine.store import Workspace
+from kmr.engine.store import SpillingStore
 from kmr.errors import InputError
 from kmr.files.access import LocalFile, read_into
 from kmr.inputs.formats.raw import Layout
@@ -23,7 +23,7 @@ from kmr.platform.limits import address_space_limit
 MAPPED_PLANES = 12
 """Linux may map 2 MB around each touched page, so rows of a file with more band planes than this are copied."""
 _SMALLEST_MAPPED = 8 << 20
-_SHELF_BYTES_PER_PIXEL = 5
+_LABEL_BYTES_PER_PIXEL = 5
 
 
 class SceneSource:
@@ -40,22 +40,22 @@ class SceneSource:
         self._pinned_until = 0
         self.storage = "memory"
 
-    def load(self, workspace: Workspace, threads: Threads, monitor: Monitor, may_map: bool = True) -> None:
+    def load(self, store: SpillingStore, threads: Threads, monitor: Monitor, may_map: bool = True) -> None:
         """With `may_map`, a large plain file is mapped and not copied, which holds a file descriptor."""
         scene, rows = self._scene, self._rows
         layout = self._file or self._decoded_layout()
         size = layout.nbytes // layout.shape[1] * len(rows)
-        shelf = _SHELF_BYTES_PER_PIXEL * len(rows) * scene.cols
-        if not workspace.claim(size, leave=shelf):
+        labels = _LABEL_BYTES_PER_PIXEL * len(rows) * scene.cols
+        if not store.claim(size, leave=labels):
             self.storage = "streamed"
             if not self._file:
-                self._scratch, offset = workspace.allocate(size)
+                self._scratch, offset = store.allocate(size)
                 self._file = Layout(offset, layout.dtype, layout.shape, layout.interleave)
                 self._decode(threads, monitor)
                 self.storage = "scratch"
             sketches = sketch_allowance(len(rows) * scene.cols) * (len(self._stored) >= FEWEST_BANDS)
-            spare = max(0, workspace.room - shelf - sketches)
-            self._pinned_until = spare * len(rows) // size if workspace.claim(spare) else 0
+            spare = max(0, store.room - labels - sketches)
+            self._pinned_until = spare * len(rows) // size if store.claim(spare) else 0
         elif not self._file:
             self._resident = layout.arrange(np.empty(size // layout.dtype.itemsize, layout.dtype))
             self._decode(threads, monitor)

@@ -1,4 +1,4 @@
-"""Assign pixels to their nearest centres: screen in float32 with error bounds, and recheck close calls in float64."""
+"""Assign pixels to their nearest centers: screen in float32 with error bounds, and recheck close calls in float64."""
 
 import math
 
@@ -32,11 +32,11 @@ def _score(pixels: Pixels, i: int, upcoming: int, screen: Screen, scratch: Scrat
     for band in range(len(screen.middle)):
         prefetch(pixels.values, upcoming + pixels.ahead[band])
         x = floats16(load16(pixels.tile, band * pixels.pitch + i) - screen.middle[band])
-        store(scratch.centred, band * LANES, x)
+        store(scratch.centered, band * LANES, x)
         length, other = other, multiply_add(x, x, length)  # Two sums, so that neither waits for itself.
     length = length + other
     products(
-        scratch.centred, len(screen.middle), screen.weights, scratch.coordinates if screen.axes else scratch.scores
+        scratch.centered, len(screen.middle), screen.weights, scratch.coordinates if screen.axes else scratch.scores
     )
     if screen.axes:
         for axis in range(screen.axes):
@@ -50,11 +50,11 @@ def _score(pixels: Pixels, i: int, upcoming: int, screen: Screen, scratch: Scrat
 
 @inline
 def _recheck(pixels: Pixels, i: int, lane: int, screen: Screen, scratch: Scratch, rejects: Array) -> int:
-    """The label that float64 gives, from the centres that the screen could not rule out."""
+    """The label that float64 gives, from the centers that the screen could not rule out."""
     nearest, least = -1, math.inf
     for index in range(screen.classes):
         if not scratch.scores[index * LANES + lane] > scratch.limits[lane]:
-            distance = squared_distance(pixels, i + lane, screen.centres, index)
+            distance = squared_distance(pixels, i + lane, screen.centers, index)
             if distance < least or nearest < 0:
                 nearest, least = index, distance
     if len(screen.radii) and square_root(least) > screen.radii[nearest]:
@@ -67,7 +67,7 @@ def _recheck(pixels: Pixels, i: int, lane: int, screen: Screen, scratch: Scratch
 def assign(
     pixels: Pixels, screen: Screen, scratch: Scratch, labels: Array, totals: Sums, fresh: int, sketch: Sketch
 ) -> int:
-    """Update `labels` (0 is nodata, then the centres, then reject) and return how many changed.
+    """Update `labels` (0 is nodata, then the centers, then reject) and return how many changed.
 
     Only pixels that change touch `totals`, and rejects stay rejects. With `fresh`, the old labels say no more than
     which pixels are valid, and every pixel is summed. A `sketch` that is not empty gets filled.

@@ -51,10 +51,10 @@ class Sums(NamedTuple):
 
 
 class Screen(NamedTuple):
-    """Centres, prepared for a float32 search with error bounds and a float64 recheck. See `core.screen`."""
+    """Centers, prepared for a float32 search with error bounds and a float64 recheck. See `core.screen`."""
 
     classes: int
-    centres: Array
+    centers: Array
     radii: Array
     """Reject radii, or empty."""
     squared_radii: Array
@@ -66,9 +66,9 @@ class Screen(NamedTuple):
     axis_weights: Array
     """From axes and the length of what they miss, to scores."""
     errors: Array
-    """Per centre, how far its true score can lie above the computed one."""
+    """Per center, how far its true score can lie above the computed one."""
     misses: Array
-    """Per centre, the further error for each unit of a pixel's length outside the axes."""
+    """Per center, the further error for each unit of a pixel's length outside the axes."""
     constants: Array
     """The error per unit of squared pixel length, the greatest of `errors`, and the error of a pixel's miss."""
 
@@ -81,7 +81,7 @@ class Sketch(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    centred: Array
+    centered: Array
     coordinates: Array
     scores: Array
     limits: Array

@@ -1,4 +1,4 @@
-"""Find LANES pixels' nearest centres in float32, and tell which of the answers are certain. See `core.screen`."""
+"""Find LANES pixels' nearest centers in float32, and tell which of the answers are certain. See `core.screen`."""
 
 import math
 

@@ -25,12 +25,12 @@ def add_spectrum(pixels: Pixels, i: int, totals: Sums, label: int, sign: int, an
 
 
 @inline
-def squared_distance(pixels: Pixels, i: int, centres: Array, index: int) -> float:
-    """From tile pixel `i`, whose spectrum is loaded, to a centre. Rows of `centres` are padded to a multiple of 4."""
+def squared_distance(pixels: Pixels, i: int, centers: Array, index: int) -> float:
+    """From tile pixel `i`, whose spectrum is loaded, to a center. Rows of `centers` are padded to a multiple of 4."""
     source, pitch = pixels.spectrum_starts[i & 7], (len(pixels.offsets) + 3) & -4
     total = other = doubles4(0.0)
     for band in range(0, pitch, 4):
-        offset = doubles4(load4(pixels.spectra, source + band)) - load4(centres, index * pitch + band)
+        offset = doubles4(load4(pixels.spectra, source + band)) - load4(centers, index * pitch + band)
         total, other = other, total + offset * offset
     return sum4(total + other)
 
@@ -51,8 +51,8 @@ def sum_by_label(pixels: Pixels, labels: Array, totals: Sums) -> int:
 
 
 @inline
-def distances_to_own(pixels: Pixels, labels: Array, centres: Array, classes: int, out: Array) -> int:
-    """Each pixel's squared distance to centre `label - 1`; 0 where the label is not from 1 to `classes`."""
+def distances_to_own(pixels: Pixels, labels: Array, centers: Array, classes: int, out: Array) -> int:
+    """Each pixel's squared distance to center `label - 1`; 0 where the label is not from 1 to `classes`."""
     first = 0
     while first < len(labels):
         count = load_tile(pixels, first)
@@ -60,6 +60,6 @@ def distances_to_own(pixels: Pixels, labels: Array, centres: Array, classes: int
             if i & 7 == 0:
                 load_spectra(pixels, i)
             label = labels[first + i]
-            out[first + i] = squared_distance(pixels, i, centres, label - 1) if 0 < label <= classes else 0.0
+            out[first + i] = squared_distance(pixels, i, centers, label - 1) if 0 < label <= classes else 0.0
         first += count
     return 0

@@ -16,7 +16,7 @@ class Ground:
     """For longitude and latitude: the semi-major axis in metres, the flattening, and radians per map unit."""
 
     def sizes(self, cols: Array, rows: Array) -> tuple:
-        """The width, height and area of a pixel centred at each position."""
+        """The width, height and area of a pixel centered at each position."""
         a, b, _, d, e, f = self.transform
         east = north = np.float64(1)
         if self.ellipsoid:

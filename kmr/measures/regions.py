@@ -1,6 +1,6 @@
 """Measure regions in bounded memory.
 
-Each block measures its own share of each region. The shares are shelved by the block where their region starts, its
+Each block measures its own share of each region. The shares are stored by the block where their region starts, its
 home, and are then put together one home at a time, which yields the regions in ID order.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kmr.engine.blocks import Block, Shelf
+from kmr.engine.blocks import Block, Store
 from kmr.kernels.records import Array
 from kmr.measures.ground import Ground
 from kmr.method.grow import IDS, Regions, local_map, paint, region_classes
@@ -24,10 +24,10 @@ _CELLS_AT_ONCE = 1 << 17
 
 
 class ByHome:
-    """Shelves tuples of arrays whose first holds sorted region IDs, with a row in each array for each ID."""
+    """Stores tuples of arrays whose first holds sorted region IDs, with a row in each array for each ID."""
 
-    def __init__(self, regions: Regions, shares: Iterable[tuple[Array, ...]], shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, regions: Regions, shares: Iterable[tuple[Array, ...]], store: Store) -> None:
+        self._store = store
         self._keys: dict[int, list[list[Any]]] = defaultdict(list)
         sources = itertools.count()
         for share in shares:
@@ -37,13 +37,13 @@ class ByHome:
                 keys = [(id(self), home, source, column) for column in range(len(share))]
                 self._keys[home].append(keys)
                 for index, key in enumerate(keys):
-                    shelf[key] = share[index][cuts[home] : cuts[home + 1]].copy()
+                    store[key] = share[index][cuts[home] : cuts[home + 1]].copy()
             del share  # Or it would be held while the next is made.
 
     def __iter__(self) -> Iterator[Iterator[Iterator[Array]]]:
         """For each home in order, its shares in raster order. The first covers all of the home's regions."""
         for home in sorted(self._keys):
-            yield (map(self._shelf.get, keys) for keys in self._keys[home])
+            yield (map(self._store.get, keys) for keys in self._keys[home])
 
 
 def _runs(values: Array) -> tuple[Array, Array, Array, Array]:
@@ -96,10 +96,10 @@ def _measure_block(block: Block, name: str, ground: Ground, bands: tuple[int, ..
 class Measurements:
     """Iterates over tables whose columns are SHAPE_COLUMNS, then each band's mean, then each band's deviation."""
 
-    def __init__(self, regions: Regions, ground: Ground, bands: tuple[int, ...], shelf: Shelf) -> None:
+    def __init__(self, regions: Regions, ground: Ground, bands: tuple[int, ...], store: Store) -> None:
         self._ground, self._bands = ground, len(bands)
         shares = regions.blocks.map(_measure_block, regions.name, ground, bands, each=regions.rows_above())
-        self._homes = ByHome(regions, shares, shelf)
+        self._homes = ByHome(regions, shares, store)
 
     def __iter__(self) -> Iterator[Array]:
         for shares in self._homes:

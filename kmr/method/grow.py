@@ -22,7 +22,7 @@ Require = Callable[[int, str], None]
 """Makes room for this many bytes, for this purpose, or refuses."""
 
 
-class _Rim(NamedTuple):
+class _BlockEdges(NamedTuple):
     """A strip as its neighbours see it."""
 
     pieces: int
@@ -68,8 +68,8 @@ def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS, require:
     parents = np.zeros(0, np.int64)
     strips: list[tuple[int, Array, int]] = []
     above, node_count = None, 0
-    for rim in blocks.map(_label_block, name, diagonal):
-        first_node, node_count = node_count, node_count + len(rim.border)
+    for edges in blocks.map(_label_block, name, diagonal):
+        first_node, node_count = node_count, node_count + len(edges.border)
         if node_count > len(parents):
             if require:
                 expected = (
@@ -78,11 +78,11 @@ def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS, require:
                 require(_BYTES_PER_NODE * expected, "joining regions across strips")
             parents.resize(node_count * 9 // 8, refcheck=False)
         parents[first_node:node_count] = np.arange(first_node, node_count)
-        nodes = rim.nodes + np.int64(first_node)
+        nodes = edges.nodes + np.int64(first_node)
         if above:
-            kernels.join_seam(*above, rim.labels[0], nodes[0], diagonal, parents)
-        above = rim.labels[1], nodes[1]
-        strips.append((rim.pieces, rim.border, first_node))
+            kernels.join_seam(*above, edges.labels[0], nodes[0], diagonal, parents)
+        above = edges.labels[1], nodes[1]
+        strips.append((edges.pieces, edges.border, first_node))
 
     firsts = [1]
     dtype = id_dtype(sum(pieces for pieces, _, _ in strips))
@@ -109,7 +109,7 @@ def _number_block(block: Block, numbering: tuple[int, int, Array, Array]) -> Non
     block.put(IDS, ids)
 
 
-def _label_block(block: Block, name: str, diagonal: bool) -> _Rim:
+def _label_block(block: Block, name: str, diagonal: bool) -> _BlockEdges:
     labels = block.get(name).reshape(block.shape)
     starts = np.empty((len(labels), -(-block.cols // 64)), np.uint64)
     pieces = np.empty(block.size + 1, np.uint32)
@@ -126,7 +126,7 @@ def _label_block(block: Block, name: str, diagonal: bool) -> _Rim:
     node_of = np.empty(count + 1, np.uint32)
     node_of[border] = np.arange(len(border))
     nodes = _painted(starts[[0, -1]].view(np.int64), block.cols, outer, node_of)
-    return _Rim(count, border, labels[[0, -1]], nodes)
+    return _BlockEdges(count, border, labels[[0, -1]], nodes)
 
 
 def _painted(starts: Array, cols: int, pieces: Array, values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Step 1: the initial centres."""
+"""Step 1: the initial centers."""
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def _pick_valid(block: Block, bands: tuple[int, ...], ranks: Array) -> Array:
     return Features.plain(bands).spectra_at(block, nth_valid(block, ranks))
 
 
-def informed_centres(blocks: Blocks, features: Features, classes: int, clip: float) -> Array:
+def informed_centers(blocks: Blocks, features: Features, classes: int, clip: float) -> Array:
     """The mean spectrum of each level of energy."""
     energies = np.concatenate(list(blocks.map(_energies, features)))
     require_finite(energies)
@@ -60,9 +60,9 @@ def informed_centres(blocks: Blocks, features: Features, classes: int, clip: flo
     energies.partition(len(energies) - 1 - clipped)
     blocks.apply(_quantise, low, energies[-1 - clipped], classes)
     tally = tally_labels(blocks, features, LABELS, classes)
-    centres = tally.means()[tally.counts > 0]
-    require_finite(centres)
-    return centres if len(centres) == classes else Partition(blocks, features, centres, classes).centres
+    centers = tally.means()[tally.counts > 0]
+    require_finite(centers)
+    return centers if len(centers) == classes else Partition(blocks, features, centers, classes).centers
 
 
 @np.errstate(all="ignore")
@@ -103,17 +103,17 @@ def _quantise(block: Block, low: float, high: float, classes: int) -> None:
     block.drop(_ENERGIES)
 
 
-def drawn_centres(blocks: Blocks, features: Features, classes: int, by_distance: bool, seed: list[int]) -> Array:
+def drawn_centers(blocks: Blocks, features: Features, classes: int, by_distance: bool, seed: list[int]) -> Array:
     """Pixels with distinct spectra: drawn evenly, or `by_distance` as k-means++ does. Fewer if the spectra run out."""
     random = np.random.default_rng(seed)
-    centres = newest = np.zeros((0, features.size))
-    while len(centres) < classes:
+    centers = newest = np.zeros((0, features.size))
+    while len(centers) < classes:
         newest = draw_from_scene(list(blocks.map(_draw_next, features, newest, by_distance, random.random(1))), random)
         if not len(newest):
             break
-        centres = np.concatenate([centres, newest])
+        centers = np.concatenate([centers, newest])
     blocks.apply(Block.drop, _DISTANCES)
-    return centres
+    return centers
 
 
 def _draw_next(

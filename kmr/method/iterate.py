@@ -9,7 +9,7 @@ from kmr.engine.blocks import Block, Blocks
 from kmr.errors import InputError
 from kmr.inputs.validity import LABELS
 from kmr.kernels.records import Array
-from kmr.method.initialise import drawn_centres, informed_centres, seeding_sample
+from kmr.method.initialise import drawn_centers, informed_centers, seeding_sample
 from kmr.method.partition import Partition, require_finite
 from kmr.method.preprocess import Features
 from kmr.method.tally import Tally
@@ -52,10 +52,10 @@ def _tally_valid(block: Block, features: Features) -> Tally:
     return tally
 
 
-def initial_centres(blocks: Blocks, features: Features, classes: int, options: Options, restart: int = 0) -> Array:
+def initial_centers(blocks: Blocks, features: Features, classes: int, options: Options, restart: int = 0) -> Array:
     if options.init == "informed" and not restart:
-        return informed_centres(blocks, features, classes, options.init_clip)
-    return drawn_centres(blocks, features, classes, options.init != "random", [options.seed, restart])
+        return informed_centers(blocks, features, classes, options.init_clip)
+    return drawn_centers(blocks, features, classes, options.init != "random", [options.seed, restart])
 
 
 def iterate(partition: Partition, max_iter: int) -> Iterator[tuple[int, int | None]]:
@@ -64,7 +64,7 @@ def iterate(partition: Partition, max_iter: int) -> Iterator[tuple[int, int | No
     for iteration in range(2, max_iter + 1):
         partition.blocks.monitor.label = f"iteration {iteration}"
         changed = partition.assign(partition.means())
-        yield iteration, changed + partition.fill_empty(len(partition.centres))
+        yield iteration, changed + partition.fill_empty(len(partition.centers))
 
 
 def has_converged(changed: int | None, valid: int, percent: float) -> bool:
@@ -72,17 +72,17 @@ def has_converged(changed: int | None, valid: int, percent: float) -> bool:
 
 
 def converge(partition: Partition, options: Options) -> Run:
-    initial, valid = partition.centres, int(partition.tally.counts.sum())
+    initial, valid = partition.centers, int(partition.tally.counts.sum())
     for iterations, changed in iterate(partition, options.max_iter):  # noqa: B007
         if converged := has_converged(changed, valid, options.convergence):
             break
-    return Run(initial, partition.centres, iterations, converged, partition.sum_of_squares())
+    return Run(initial, partition.centers, iterations, converged, partition.sum_of_squares())
 
 
 def cluster(
     blocks: Blocks, valid: list[int], features: Features, options: Options, given: Array | None = None
 ) -> tuple[Partition, Run]:
-    """The best of the restarts. `given` holds preprocessed centres for the first."""
+    """The best of the restarts. `given` holds preprocessed centers for the first."""
     with blocks.monitor.stage("initialise"):
         if given is not None:
             classes = len(given)
@@ -93,11 +93,11 @@ def cluster(
         starts = [] if given is None else [given]
         if len(starts) < options.restarts:
             sample = seeding_sample(blocks, valid, features, classes, options.seed)
-            starts += [initial_centres(*sample, classes, options, n) for n in range(len(starts), options.restarts)]
+            starts += [initial_centers(*sample, classes, options, n) for n in range(len(starts), options.restarts)]
     with blocks.monitor.stage("cluster"):
         runs = []
-        for centres in starts:
-            partition = Partition(blocks, features, centres, classes)
+        for centers in starts:
+            partition = Partition(blocks, features, centers, classes)
             runs.append(converge(partition, options))
         best = min(runs, key=lambda run: run.sum_of_squares)
         if best is not runs[-1]:
@@ -111,8 +111,8 @@ def choose_classes(blocks: Blocks, valid: list[int], features: Features, options
     settings = Options(seed=options.seed)
     sums = []
     for classes in AUTO_CLASSES:
-        # Informed centres alone miss materials that differ in colour but not in brightness.
-        starts = [initial_centres(*sample, classes, settings, restart) for restart in range(2)]
+        # Informed centers alone miss materials that differ in colour but not in brightness.
+        starts = [initial_centers(*sample, classes, settings, restart) for restart in range(2)]
         sums.append(min(converge(Partition(*sample, start, classes), settings).sum_of_squares for start in starts))
     return elbow(AUTO_CLASSES, sums), sums
 

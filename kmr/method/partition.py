@@ -1,4 +1,4 @@
-"""The state of k-means: centres, the labels that they give, and the tally of those labels."""
+"""The state of k-means: centers, the labels that they give, and the tally of those labels."""
 
 import copy
 
@@ -10,7 +10,7 @@ from kmr.engine.pixels import as_pixels, pad_bands
 from kmr.errors import InputError
 from kmr.inputs.validity import LABELS
 from kmr.kernels.records import Array, Pixels, Sketch
-from kmr.method.nearest.screen import Centres, scratch_for
+from kmr.method.nearest.screen import Centers, scratch_for
 from kmr.method.nearest.sketch import NO_SKETCH, keep_sketch, new_sketch, plan_sketches, stored_sketch
 from kmr.method.preprocess import Features
 from kmr.method.tally import Tally, tally_labels
@@ -27,9 +27,9 @@ def label_dtype(classes: int) -> np.dtype:
 
 
 def assign_pixels(
-    pixels: Pixels, labels: Array, centres: Centres, tally: Tally, fresh: bool, sketch: Sketch = NO_SKETCH
+    pixels: Pixels, labels: Array, centers: Centers, tally: Tally, fresh: bool, sketch: Sketch = NO_SKETCH
 ) -> int:
-    screen = centres.screen(pixels.tile.dtype, for_sketch=sketch is not NO_SKETCH)
+    screen = centers.screen(pixels.tile.dtype, for_sketch=sketch is not NO_SKETCH)
     return kernels.assign_labels(pixels, screen, scratch_for(screen), labels, tally.record, fresh, sketch)
 
 
@@ -38,30 +38,30 @@ def as_validity(labels: Array, classes: int) -> Array:
     return labels if labels.dtype == label_dtype(classes) else (labels > 0).astype(label_dtype(classes))
 
 
-def _start_block(block: Block, features: Features, name: str, centres: Centres, sketched: int) -> Tally:
-    labels, tally = as_validity(block.get(name), len(centres.values)), Tally.about(centres.values)
-    sketch = new_sketch(block, centres.sketch_basis) if centres.sketch_basis and block.index < sketched else NO_SKETCH
+def _start_block(block: Block, features: Features, name: str, centers: Centers, sketched: int) -> Tally:
+    labels, tally = as_validity(block.get(name), len(centers.values)), Tally.about(centers.values)
+    sketch = new_sketch(block, centers.sketch_basis) if centers.sketch_basis and block.index < sketched else NO_SKETCH
     if labels.any():
-        assign_pixels(features.pixels(block), labels, centres, tally, True, sketch)
+        assign_pixels(features.pixels(block), labels, centers, tally, True, sketch)
     block.put(name, labels)
     keep_sketch(block, sketch)
     return tally
 
 
 def _reassign_block(
-    block: Block, features: Features, name: str, centres: Centres, sketched: int, origins: Array
+    block: Block, features: Features, name: str, centers: Centers, sketched: int, origins: Array
 ) -> tuple[int, Tally]:
     labels, tally, unsettled = block.get(name), Tally.about(origins), None
     if block.index < sketched:
-        screen, unsettled = centres.screen(np.dtype(np.float32), for_sketch=True), np.empty(block.size, np.int64)
+        screen, unsettled = centers.screen(np.dtype(np.float32), for_sketch=True), np.empty(block.size, np.int64)
         unsettled = unsettled[
             : kernels.find_unsettled(stored_sketch(block), screen, scratch_for(screen), labels, unsettled)
         ]
     if unsettled is None or len(unsettled) > _MOST_GATHERED * block.size:
-        changed = assign_pixels(features.pixels(block), labels, centres, tally, False) if labels.any() else 0
+        changed = assign_pixels(features.pixels(block), labels, centers, tally, False) if labels.any() else 0
     elif len(unsettled):
         few = labels[unsettled]
-        changed = assign_pixels(as_pixels(*features.cube_at(block, unsettled)), few, centres, tally, False)
+        changed = assign_pixels(as_pixels(*features.cube_at(block, unsettled)), few, centers, tally, False)
         labels[unsettled] = few
     else:
         changed = 0
@@ -70,10 +70,10 @@ def _reassign_block(
     return changed, tally
 
 
-def own_distances(block: Block, features: Features, labels: Array, centres: Array) -> Array:
-    """Each pixel's squared distance to its label's centre; 0 for nodata and rejects."""
+def own_distances(block: Block, features: Features, labels: Array, centers: Array) -> Array:
+    """Each pixel's squared distance to its label's center; 0 for nodata and rejects."""
     distances = np.empty(block.size)
-    kernels.distances_to_own(features.pixels(block), labels, pad_bands(centres), len(centres), distances)
+    kernels.distances_to_own(features.pixels(block), labels, pad_bands(centers), len(centers), distances)
     return distances
 
 
@@ -96,8 +96,8 @@ def draw_from_scene(draws: list[tuple[float, Array]], random: "np.random.Generat
     return np.array([draws[block][1][draw] for draw, block in enumerate(chosen)], np.float64)
 
 
-def _draw_distant(block: Block, features: Features, name: str, centres: Array, fractions: Array) -> tuple[float, Array]:
-    return draw_from_block(block, features, own_distances(block, features, block.get(name), centres), fractions)
+def _draw_distant(block: Block, features: Features, name: str, centers: Array, fractions: Array) -> tuple[float, Array]:
+    return draw_from_block(block, features, own_distances(block, features, block.get(name), centers), fractions)
 
 
 def _copy_labels(block: Block, old: str, new: str) -> None:
@@ -110,23 +110,23 @@ def require_finite(values: Array) -> None:
 
 
 class Partition:
-    """Pixels assigned to their nearest centres. The blocks keep the labels under `name`."""
+    """Pixels assigned to their nearest centers. The blocks keep the labels under `name`."""
 
-    centres: Array
+    centers: Array
     tally: Tally
     _peak: Array
 
-    def __init__(self, blocks: Blocks, features: Features, centres: Array, classes: int, name: str = LABELS) -> None:
-        """Assign every valid pixel, adding or moving centres until `classes` have members or the spectra run out."""
+    def __init__(self, blocks: Blocks, features: Features, centers: Array, classes: int, name: str = LABELS) -> None:
+        """Assign every valid pixel, adding or moving centers until `classes` have members or the spectra run out."""
         self.blocks, self.features, self.name = blocks, features, name
-        self._start(centres)
+        self._start(centers)
         self.fill_empty(classes)
         if not self.tally.counts.all():
-            self._start(self.centres[self.tally.counts > 0])
+            self._start(self.centers[self.tally.counts > 0])
 
-    def assign(self, centres: Array, radii: Array | None = None) -> int:
-        """Move the centres, reject what lies beyond `radii`, and return how many pixels changed class."""
-        self.centres, changed = centres, 0
+    def assign(self, centers: Array, radii: Array | None = None) -> int:
+        """Move the centers, reject what lies beyond `radii`, and return how many pixels changed class."""
+        self.centers, changed = centers, 0
         origins = self.tally.origins[:, : self.features.size].copy()
         for count, changes in self.blocks.map(_reassign_block, *self._assignment(radii), origins):
             changed += count
@@ -135,34 +135,34 @@ class Partition:
         self._peak = np.maximum(self._peak, self.tally.squares.sum(axis=1))
         left = self.tally.squares_about(self.tally.means()).sum(axis=1)
         if ((self._peak > _CANCELLATION * left) & (self.tally.counts > 0)).any():
-            recount = tally_labels(self.blocks, self.features, self.name, len(centres))
+            recount = tally_labels(self.blocks, self.features, self.name, len(centers))
             recount.rejects = self.tally.rejects
             self._adopt(recount)
         return changed
 
     def means(self) -> Array:
-        """Each class's mean, or its centre if it is empty."""
-        return np.where(self.tally.counts[:, None] > 0, self.tally.means(), self.centres)
+        """Each class's mean, or its center if it is empty."""
+        return np.where(self.tally.counts[:, None] > 0, self.tally.means(), self.centers)
 
     def sum_of_squares(self) -> float:
-        return float(self.tally.squares_about(self.centres).sum())
+        return float(self.tally.squares_about(self.centers).sum())
 
     def fill_empty(self, classes: int) -> int:
-        """Put the centres of empty classes on pixels drawn by squared distance, and return how many pixels moved."""
+        """Put the centers of empty classes on pixels drawn by squared distance, and return how many pixels moved."""
         changed, random = 0, None
         while wanted := classes - np.count_nonzero(self.tally.counts):
             random = random or np.random.default_rng(0)
-            draws = self.blocks.map(_draw_distant, self.features, self.name, self.centres, random.random(wanted))
+            draws = self.blocks.map(_draw_distant, self.features, self.name, self.centers, random.random(wanted))
             found = np.unique(draw_from_scene(list(draws), random), axis=0)
             if not len(found):
                 break
             empty = np.flatnonzero(self.tally.counts == 0)[: len(found)]
-            centres = self.centres.copy()
-            centres[empty] = found[: len(empty)]
+            centers = self.centers.copy()
+            centers[empty] = found[: len(empty)]
             if len(found) > len(empty):
-                self._start(np.concatenate([centres, found[len(empty) :]]))
+                self._start(np.concatenate([centers, found[len(empty) :]]))
             else:
-                changed += self.assign(centres)
+                changed += self.assign(centers)
         return changed
 
     def copy(self, name: str) -> "Partition":
@@ -171,15 +171,15 @@ class Partition:
         twin.name, twin.tally = name, copy.deepcopy(self.tally)
         return twin
 
-    def _start(self, centres: Array) -> None:
-        self.centres, total = centres, Tally.about(centres)
-        self._basis, self._sketched = plan_sketches(self.blocks, self.features, centres)
+    def _start(self, centers: Array) -> None:
+        self.centers, total = centers, Tally.about(centers)
+        self._basis, self._sketched = plan_sketches(self.blocks, self.features, centers)
         for part in self.blocks.map(_start_block, *self._assignment()):
             total.absorb(part)
         self._adopt(total)
 
     def _assignment(self, radii: Array | None = None) -> tuple:
-        return self.features, self.name, Centres(self.centres, radii, self._basis), self._sketched
+        return self.features, self.name, Centers(self.centers, radii, self._basis), self._sketched
 
     def _adopt(self, tally: Tally) -> None:
         require_finite(tally.squares)

@@ -20,7 +20,7 @@ class Tally:
     """The number of bands. The arrays are padded beyond it."""
     counts: Array
     rejects: Array
-    """Pixels that were nearest to the label's centre, but beyond its radius. They are in no other field."""
+    """Pixels that were nearest to the label's center, but beyond its radius. They are in no other field."""
     origins: Array
     sums: Array
     squares: Array
@@ -81,14 +81,14 @@ class Tally:
         return np.where(counts > 0, (counts * self.origins + self.sums) / counts, np.nan)[:, : self.size]
 
     @np.errstate(all="ignore")
-    def squares_about(self, centres: Array) -> Array:
-        """Per label and band, the sum of squared differences from its centre."""
-        shift = pad_bands(centres) - self.origins
+    def squares_about(self, centers: Array) -> Array:
+        """Per label and band, the sum of squared differences from its center."""
+        shift = pad_bands(centers) - self.origins
         total = self.squares - shift * (2 * self.sums - self.counts[:, None] * shift)
         return np.where(self.counts[:, None] > 0, np.maximum(total, 0), 0)[:, : self.size]
 
-    def sigmas(self, centres: Array) -> Array:
-        return np.sqrt(self.squares_about(centres).sum(axis=1) / np.maximum(self.counts - 1, 1))
+    def sigmas(self, centers: Array) -> Array:
+        return np.sqrt(self.squares_about(centers).sum(axis=1) / np.maximum(self.counts - 1, 1))
 
     def into_moments(self) -> tuple[Array, Array]:
         """Per label and band, the mean and the sum of squares about it. This uses the tally up, to take no memory."""

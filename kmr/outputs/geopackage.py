@@ -12,7 +12,7 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from kmr import kernels
-from kmr.engine.store import MEGABYTE, Workspace
+from kmr.engine.store import MEGABYTE, SpillingStore
 from kmr.errors import OutputError
 from kmr.kernels.records import Array
 from kmr.measures.regions import COUNT_COLUMNS, ByHome, runs_by_region
@@ -34,10 +34,10 @@ _index_memory = SharedSetting(
 )
 
 
-def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace: Workspace) -> None:
+def write_polygons(path: Path, table: RegionTable, connectivity: int, store: SpillingStore) -> None:
     fields = [(name, pyarrow.int64() if name in COUNT_COLUMNS else pyarrow.float64()) for name in table.columns]
     schema = pyarrow.schema([*fields, ("geom", pyarrow.large_binary())])
-    runs = ByHome(table.regions, table.regions.blocks.map(runs_by_region), workspace)
+    runs = ByHome(table.regions, table.regions.blocks.map(runs_by_region), store)
     failures: list[BaseException] = []
 
     def batches() -> Iterator[Any]:
@@ -45,7 +45,7 @@ def write_polygons(path: Path, table: RegionTable, connectivity: int, workspace:
             chunks = iter(table.chunks)
             for shares in runs:
                 ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
-                traced = _trace(ids, ys, xs, table.ground.transform, connectivity == 8, workspace)
+                traced = _trace(ids, ys, xs, table.ground.transform, connectivity == 8, store)
                 del ids, ys, xs
                 while len(traced):
                     rows = next(chunks)
@@ -91,11 +91,11 @@ def _as_arrow(column: Array) -> Any:
     )
 
 
-def _trace(ids: Array, ys: Array, xs: Array, transform: tuple[float, ...], multi: bool, workspace: Workspace) -> Any:
+def _trace(ids: Array, ys: Array, xs: Array, transform: tuple[float, ...], multi: bool, store: SpillingStore) -> Any:
     order = np.argsort(ids, kind="stable")
     bounds = np.append(0, np.cumsum(np.bincount((ids - ids.min()).astype(np.intp))))
     needed = len(ids) * _TRACING_BYTES_PER_RUN + int(np.diff(bounds).max()) * _WRITING_BYTES_PER_RUN
-    workspace.require(needed - _COUNTED_BYTES, "outlining the largest regions")
+    store.require(needed - _COUNTED_BYTES, "outlining the largest regions")
     scratch = tuple(np.empty(size * len(ids), np.int64) for size in (1, 1, 2))
     wkb, offsets = np.empty(len(ids) * _WKB_BYTES_PER_RUN, np.uint8), np.empty(len(bounds), np.int64)
     kernels.trace_regions(ys[order], xs[order], bounds, np.array(transform), multi, scratch, wkb, offsets)

@@ -1,4 +1,4 @@
-"""The model: a legend, and what a scene must be like for it to apply."""
+"""The model: a classifier, and what a scene must be like for it to apply."""
 
 import hashlib
 import math
@@ -13,7 +13,7 @@ from kmr.errors import InputError
 from kmr.files.documents import read_document, to_json
 from kmr.inputs.selection import Cube
 from kmr.kernels.records import Array
-from kmr.method.classifier import Legend
+from kmr.method.classifier import Classifier
 from kmr.method.preprocess import Features
 from kmr.options import MAX_BANDS, MAX_CLASSES, parse_nodata
 from kmr.outputs.publish import single_file
@@ -69,27 +69,27 @@ class BandSet:
 class Model:
     """Applied to any scene, class numbers keep their meaning."""
 
-    legend: Legend
+    classifier: Classifier
     band_set: BandSet
     nodata: float | str | None = None
     """The `--nodata` that it was fitted with."""
 
     @property
     def k(self) -> int:
-        return len(self.legend.centers)
+        return len(self.classifier.centers)
 
     @property
     def centers(self) -> Array:
-        """The final centres after preprocessing, a row per class."""
-        return self.legend.centers
+        """The final centers after preprocessing, a row per class."""
+        return self.classifier.centers
 
     @property
     def bands(self) -> tuple[int, ...]:
         """From 1."""
-        return tuple(band + 1 for band in self.legend.features.bands)
+        return tuple(band + 1 for band in self.classifier.features.bands)
 
     def to_dict(self) -> dict[str, Any]:
-        legend, features = self.legend, self.legend.features
+        classifier, features = self.classifier, self.classifier.features
         return {
             "format": "kmr-model",
             "format_version": FORMAT_VERSION,
@@ -106,10 +106,10 @@ class Model:
             "means": features.means,
             "deviations": features.deviations,
             "distance": "angle" if features.angle else "euclidean",
-            "centers": legend.centers.tolist(),
-            "reject_centers": legend.reject_centers.tolist(),
-            "reject_radii": None if legend.reject_radii is None else legend.reject_radii.tolist(),
-            "tie_order": (legend.tie_order + 1).tolist(),
+            "centers": classifier.centers.tolist(),
+            "reject_centers": classifier.reject_centers.tolist(),
+            "reject_radii": None if classifier.reject_radii is None else classifier.reject_radii.tolist(),
+            "tie_order": (classifier.tie_order + 1).tolist(),
         }
 
     def to_text(self) -> str:
@@ -172,7 +172,7 @@ def _from_document(document: dict[str, Any]) -> Model:
     wavelengths, scales, offsets = map(per_band, ("wavelengths", "scales", "offsets"))
     if {len(names), len(wavelengths), len(offsets)} != {count} or not all(isinstance(n, str | None) for n in names):
         raise ValueError("'band_names', 'wavelengths', 'scales' and 'offsets' should each have an entry per band")
-    legend = Legend(
+    classifier = Classifier(
         Features(tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle"),
         numbers("centers", (classes, size), -1e150, 1e150),
         numbers("reject_centers", (classes, size), -1e150, 1e150),
@@ -182,4 +182,4 @@ def _from_document(document: dict[str, Any]) -> Model:
     band_set = BandSet(
         names, wavelengths, scales, offsets, distinct("bad_bands", len(document["bad_bands"]), count).tolist()
     )
-    return Model(legend, band_set, None if document["nodata"] is None else parse_nodata(document["nodata"]))
+    return Model(classifier, band_set, None if document["nodata"] is None else parse_nodata(document["nodata"]))

@@ -54,10 +54,10 @@ def write_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, 
 def _detail_view(scene: Scene, overview: Array, step: int, has_large_regions: bool) -> pictures.View:
     """A window at full resolution, around the valid pixel nearest the middle."""
     valid, middle = np.argwhere(overview[..., 3]) * step, np.array([scene.rows, scene.cols]) // 2
-    centre = valid[np.square(valid - middle).sum(axis=1).argmin()] if len(valid) else middle
+    center = valid[np.square(valid - middle).sum(axis=1).argmin()] if len(valid) else middle
     side = _DETAIL_PIXELS[has_large_regions]
     top, left = (
-        max(0, min(int(at) - side // 2, size - side)) for at, size in zip(centre, scene.shape[1:], strict=True)
+        max(0, min(int(at) - side // 2, size - side)) for at, size in zip(center, scene.shape[1:], strict=True)
     )
     return slice(top, min(top + side, scene.rows), 1), slice(left, min(left + side, scene.cols), 1)
 

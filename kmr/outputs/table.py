@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from kmr import kernels
-from kmr.engine.blocks import Shelf
+from kmr.engine.blocks import Store
 from kmr.inputs.grid import Georeference
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
@@ -23,12 +23,12 @@ _POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-308, 309)])
 
 
 class RegionTable:
-    def __init__(self, regions: Regions, scene: Scene, bands: tuple[int, ...], shelf: Shelf) -> None:
+    def __init__(self, regions: Regions, scene: Scene, bands: tuple[int, ...], store: Store) -> None:
         self.regions, self.ground = regions, ground_of(scene.georeference)
         self.crs = None if scene.georeference.transform is None else scene.georeference.crs
         labels = _band_labels(scene, bands)
         self.columns = [*SHAPE_COLUMNS, *(f"{kind}_{label}" for kind in ("mean", "std") for label in labels)]
-        self.chunks = Measurements(regions, self.ground, bands, shelf)
+        self.chunks = Measurements(regions, self.ground, bands, store)
 
     def write_csv(self, path: Path) -> None:
         heading = io.StringIO()

@@ -13,7 +13,7 @@ from kmr.inputs.source import MAPPED_PLANES
 from kmr.method.initialise import EXACT_PIXELS, sample_size
 from kmr.outputs.maps import TILE
 from kmr.pipeline.request import Request
-from kmr.platform.limits import address_space_limit, granted_memory, granted_threads, reserved_address_space
+from kmr.platform.limits import address_space_limit, available_memory, available_threads, reserved_address_space
 
 PROGRAM_BYTES = 265 * MEGABYTE
 """Python, GDAL and LLVM, with the compiler loaded as on a first run."""
@@ -36,7 +36,7 @@ class Budget:
     """For pixels and labels."""
     reserve: int
     """Held back for what grows with the regions: seams, the graph and outlines."""
-    unmet: int
+    for_more_threads: int
     """What more threads would take first, if the limit were raised."""
 
 
@@ -48,12 +48,12 @@ def program_bytes(request: Request) -> int:
 def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
     """Use fewer threads if that is what fits, and refuse a limit that one thread would exceed."""
     resources = request.resources
-    limit = resources.memory or granted_memory()
+    limit = resources.memory or available_memory()
     shared = program_bytes(request) + _LEAST_RESERVE + max(_shared_bytes(scene, request) for scene in scenes)
     each = max(_thread_bytes(scene, request) for scene in scenes)
     if limit < shared + each:
         raise LimitError(f"{scenes[0].name} needs at least --memory {megabytes(shared + each)}, not {megabytes(limit)}")
-    wanted = resources.threads or granted_threads()
+    wanted = resources.threads or available_threads()
     if space := address_space_limit():
         limit, wanted = _within_address_space(space, limit, wanted, shared, each, request)
     # With more than one thread, results wait for their turn: one for each thread, and one more.

@@ -85,7 +85,7 @@ class Outputs:
 
             with stage("table"):
                 bands = job.selection.bands if self.request.options.band_stats else ()
-                table = RegionTable(regions, self.scene, bands, job.workspace)
+                table = RegionTable(regions, self.scene, bands, job.store)
                 summary["ground_units"] = table.ground.units
                 if self.scene.georeference.transform is None:
                     summary["notes"].append("the scene has no geotransform, so regions are measured in pixels")
@@ -95,7 +95,7 @@ class Outputs:
             from kmr.outputs.geopackage import write_polygons
 
             with stage("polygons"):
-                write_polygons(draft(extras["polygons"]), table, self.request.options.connectivity, job.workspace)
+                write_polygons(draft(extras["polygons"]), table, self.request.options.connectivity, job.store)
         if "preview" in extras:
             from kmr.outputs.preview_figure import write_preview
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kmr.engine.blocks import ArraySource, Blocks, Monitor, Source, Threads, cut
-from kmr.engine.store import Workspace
+from kmr.engine.store import SpillingStore
 from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
 from kmr.inputs.readers.gdal import Handles
@@ -25,7 +25,7 @@ class Job:
     scenes: Sequence[Scene]
     request: Request
     budget: Budget
-    workspace: Workspace
+    store: SpillingStore
     blocks: Blocks
     selection: Selection
     storage: str
@@ -54,32 +54,32 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
     with contextlib.ExitStack() as stack:
         stack.enter_context(gdal_session(f"cannot read {scenes[0].name}"))
         stack.enter_context(block_cache.set_to(budget.gdal_cache))
-        workspace = stack.enter_context(
-            contextlib.closing(Workspace(budget.limit, budget.room, budget.reserve, budget.unmet))
+        store = stack.enter_context(
+            contextlib.closing(SpillingStore(budget.limit, budget.room, budget.reserve, budget.for_more_threads))
         )
         handles = stack.enter_context(contextlib.closing(Handles()))
         threads = stack.enter_context(contextlib.closing(Threads(budget.threads)))
         with monitor.stage("read"):
             if address := request.resources.scheduler:
-                from kmr.engine.dask_blocks import ClusterBlocks
+                from kmr.engine.dask_blocks import DaskBlocks
                 from kmr.engine.dask_client import connect
 
                 if not all(scene.rasters and not any(r.dataset for r in scene.rasters) for scene in scenes):
                     raise UsageError("a cluster's workers read the scene themselves, so give it as a path")
                 client = stack.enter_context(connect(address))
-                blocks: Blocks = ClusterBlocks(client, scenes, bands, request.mask, threads, monitor)
+                blocks: Blocks = DaskBlocks(client, scenes, bands, request.mask, threads, monitor)
                 storage = "cluster"
             else:
                 sources = [_source(scene, bands, request.mask, handles) for scene in scenes]
                 storage = "memory"
                 for source in sources:
                     if isinstance(source, SceneSource):
-                        source.load(workspace, threads, monitor, may_map=len(scenes) <= _MOST_MAPPED_SCENES)
+                        source.load(store, threads, monitor, may_map=len(scenes) <= _MOST_MAPPED_SCENES)
                         storage = source.storage
-                blocks = Blocks(cut(zip(sources, (s.shape for s in scenes), strict=True), workspace), threads, monitor)
+                blocks = Blocks(cut(zip(sources, (s.shape for s in scenes), strict=True), store), threads, monitor)
         with monitor.stage("mask"):
             selection = select(blocks, scenes, request.bands, request.nodata)
-        yield Job(scenes, request, budget, workspace, blocks, selection, storage)
+        yield Job(scenes, request, budget, store, blocks, selection, storage)
 
 
 def _source(scene: Scene, bands: tuple[int, ...], mask: Scene | None, handles: Handles) -> Source:

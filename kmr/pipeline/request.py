@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from kmr.errors import UsageError, require_extra
-from kmr.inputs.centers import GivenCentres, read_centres
+from kmr.inputs.centers import GivenCenters, read_centers
 from kmr.inputs.scene import Scene, describe_scene, require_same_grid
 from kmr.inputs.selection import candidate_bands
 from kmr.options import Options, Resources
@@ -20,7 +20,7 @@ class Request:
     options: Options
     resources: Resources
     model: Model | None
-    centres: GivenCentres | None
+    centers: GivenCenters | None
     mask: Scene | None
     overhead: int = 0
     """Bytes of the memory limit that another process takes, as a batch's parent does."""
@@ -29,14 +29,14 @@ class Request:
     def load(cls, options: Options, resources: Resources) -> "Request":
         _require_extras(options, resources)
         MapFormat(options.format, options.co).check()
-        centres = None if options.centers is None else read_centres(options.centers)
-        if centres and options.k not in (None, len(centres.values)):
-            raise UsageError(f"-k is {options.k}, but {centres.name} holds {len(centres.values)} centres")
+        centers = None if options.centers is None else read_centers(options.centers)
+        if centers and options.k not in (None, len(centers.values)):
+            raise UsageError(f"-k is {options.k}, but {centers.name} holds {len(centers.values)} centers")
         model = Model.load(options.model) if isinstance(options.model, str) else options.model
         if not isinstance(model, Model | None):
             raise UsageError(f"model takes a path or a Model, not {type(model).__name__}")
         mask = None if options.mask is None else describe_scene(options.mask, spectral=False)
-        return cls(options, resources, model, centres, mask)
+        return cls(options, resources, model, centers, mask)
 
     @property
     def bands(self) -> tuple[int, ...] | None:
@@ -49,7 +49,7 @@ class Request:
 
     @property
     def classes(self) -> int:
-        return self.model.k if self.model else len(self.centres.values) if self.centres else self.options.classes
+        return self.model.k if self.model else len(self.centers.values) if self.centers else self.options.classes
 
     @property
     def files(self) -> list[str]:
@@ -66,7 +66,7 @@ class Request:
     def check(self, scene: Scene) -> None:
         """Refuse from metadata alone, before any pixel is read."""
         if self.model:
-            self.model.band_set.require_match(scene, self.model.legend.features.bands, "the model")
+            self.model.band_set.require_match(scene, self.model.classifier.features.bands, "the model")
         candidate_bands([scene], self.bands)
         if self.mask:
             require_same_grid(scene, self.mask)
@@ -80,7 +80,7 @@ class Request:
             "bands": options.bands and list(options.bands),
             "co": dict(options.co),
             "model": self.model and f"sha256:{self.model.digest()}",
-            "centers": self.centres and f"sha256:{hashlib.sha256(self.centres.values.tobytes()).hexdigest()}",
+            "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",
             "mask": self.mask and _identity(self.mask),
         }
 

@@ -10,7 +10,7 @@ from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
 from kmr.inputs.validity import LABELS
 from kmr.kernels.records import Array
-from kmr.method.classifier import apply_legend, finish
+from kmr.method.classifier import apply_classifier, finish
 from kmr.method.grow import Regions, grow_regions
 from kmr.method.iterate import Run, cluster, fit_features
 from kmr.method.nearest.sketch import drop_sketch
@@ -37,14 +37,14 @@ def segment_scene(
     with open_job([scene], request, progress) as job:
         blocks, stage = job.blocks, job.blocks.monitor.stage
         model, run, tally = _classify(job)
-        features = model.legend.features
+        features = model.classifier.features
         with stage("regions"):
-            regions = grow_regions(blocks, options.connectivity, LABELS, job.workspace.require)
+            regions = grow_regions(blocks, options.connectivity, LABELS, job.store.require)
         if options.merges:
             from kmr.method.merge.merging import merge_regions
 
             with stage("merge"):
-                regions = merge_regions(regions, model.legend, options, job.workspace.require)
+                regions = merge_regions(regions, model.classifier, options, job.store.require)
                 rejects, tally = tally.rejects, tally_labels(blocks, features, LABELS, model.k)
                 tally.rejects = rejects
         stored = tally if features.is_plain else tally_labels(blocks, Features.plain(features.bands), LABELS, model.k)
@@ -92,15 +92,15 @@ def _classify(job: Job) -> tuple[Model, Run | None, Tally]:
     stage, options = blocks.monitor.stage, request.options
     if request.model:
         with stage("classify"):
-            return request.model, None, apply_legend(blocks, request.model.legend)
+            return request.model, None, apply_classifier(blocks, request.model.classifier)
     with stage("initialise"):
         features = fit_features(blocks, bands, options)
-        given = features.of_spectra(request.centres.for_scene(job.scenes[0], bands)) if request.centres else None
+        given = features.of_spectra(request.centers.for_scene(job.scenes[0], bands)) if request.centers else None
     partition, run = cluster(blocks, job.selection.valid, features, options, given)
     with stage("reject"):
-        legend, tally = finish(partition, options.sigma)
+        classifier, tally = finish(partition, options.sigma)
         blocks.apply(drop_sketch)
-    return Model(legend, BandSet.of(*job.scenes), options.nodata), run, tally
+    return Model(classifier, BandSet.of(*job.scenes), options.nodata), run, tally
 
 
 def gather_maps(regions: Regions, classes: int) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ OWN_PROCESS = {"OPENBLAS_NUM_THREADS": "1"}
 """For a process that is kmr's alone. BLAS would start a thread for each core of the node, and give them no work."""
 
 
-def granted_threads(root: Path = Path("/")) -> int:
+def available_threads(root: Path = Path("/")) -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     if cores := _scheduler_cores():
         limits.append(cores)
@@ -25,7 +25,7 @@ def granted_threads(root: Path = Path("/")) -> int:
     return min(limits)
 
 
-def granted_memory(root: Path = Path("/")) -> int:
+def available_memory(root: Path = Path("/")) -> int:
     """Bytes: the least of the job's limits and of what the machine has free, shared among the tasks of an `srun`."""
     shared = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     shared += [int(line.split()[1]) * 1024 for line in _lines(root / "proc/meminfo") if line.startswith("MemAvailable")]

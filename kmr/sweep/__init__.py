@@ -9,7 +9,7 @@ from typing import Any
 from kmr.errors import require_extra
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_reference
 from kmr.inputs.scene import describe_scene
-from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, Grid, real_number, split_settings
+from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, SweepAxes, real_number, split_settings
 from kmr.outputs.publish import publishing
 from kmr.pipeline.budget import EXTRA_BYTES
 from kmr.pipeline.job import Progress, open_job
@@ -20,7 +20,7 @@ from kmr.sweep.study import Study
 def sweep(
     scene: Any,
     out_dir: str | os.PathLike,
-    grid: Grid,
+    axes: SweepAxes,
     *,
     edges: Any = None,
     labels: Any = None,
@@ -34,7 +34,7 @@ def sweep(
     require_extra("plot", "kmr sweep")
     tolerance = real_number("tolerance", tolerance, 0, MAX_TOLERANCE)
     # These size the memory budget for the largest run.
-    widest = {"k": max(grid.k), "blur_bands": max((size for size in grid.blur_bands if size != "all"), default=None)}
+    widest = {"k": max(axes.k), "blur_bands": max((size for size in axes.blur_bands if size != "all"), default=None)}
     described = describe_scene(scene)
     sources = describe_references(described, edges, labels)
     request = Request.load(*split_settings(settings | widest))
@@ -47,7 +47,7 @@ def sweep(
         publication.check([table, report])
         with open_job([described], request, progress) as job:
             references = [read_reference(*source, unlabelled).outline for source in sources]
-            study = Study(job, grid, references, tolerance, progress)
+            study = Study(job, axes, references, tolerance, progress)
         from kmr.sweep.report import render_report
 
         with publication.draft(table).open("w", newline="") as file:

@@ -47,7 +47,7 @@ def render_report(study: Study) -> str:
 
 def _sections(study: Study) -> Iterator[str]:
     scene, percent = study.job.scenes[0], study.convergence
-    middle_k = min(study.grid.k, key=lambda k: abs(k - study.recommended_k))
+    middle_k = min(study.axes.k, key=lambda k: abs(k - study.recommended_k))
     reason = "It is the elbow of the sum of squares, and what <code>-k auto</code> picks."
     if study.references:
         reason = f"It has the least disparity. Without a reference, <code>-k auto</code> picks {study.auto_k}."
@@ -61,7 +61,7 @@ def _sections(study: Study) -> Iterator[str]:
     yield f"<h2>Iterations against K</h2><p>At {percent:g}% convergence.</p>"
     yield _chart(study, "k", "iterations", convergence=percent)
     yield f"<h2>Segmentations</h2><p>At {percent:g}% convergence, on {study.sizes[0]} bands. Rejects are magenta.</p>"
-    for init in study.grid.init:
+    for init in study.axes.init:
         yield f'<h3>Initialisation: {html.escape(init)}</h3><div class="gallery">'
         yield _thumbnail(study.composite, "The scene")
         for k in (k for each, k in study.gallery if each == init):
@@ -85,9 +85,9 @@ def _chart(study: Study, x: str, y: str, **fixed: Any) -> str:
     down = -(-len(study.sizes) // across)
     figure = Figure(figsize=(max(6, 3.7 * across), 3.3 * down), layout="constrained")
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
-    positions = sorted(getattr(study.grid, x))
+    positions = sorted(getattr(study.axes, x))
     for axes, size in zip(panels, study.sizes, strict=False):
-        for init in study.grid.init:
+        for init in study.axes.init:
             rows = study.select(bands=size, init=init, **fixed)
             values = np.array([[row[y] for row in rows if row[x] == position] for position in positions])
             axes.plot(positions, values.mean(axis=1), marker="o", color=_COLOURS[init], label=init)

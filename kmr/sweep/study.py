@@ -1,4 +1,4 @@
-"""Run a grid of settings on a scene that is read once. Each row equals what `kmr segment` gives for its settings."""
+"""Run a axes of settings on a scene that is read once. Each row equals what `kmr segment` gives for its settings."""
 
 import itertools
 from collections.abc import Iterator
@@ -13,10 +13,10 @@ from kmr.measures.disparity import Outline, match
 from kmr.method.classifier import finish
 from kmr.method.grow import grow_regions
 from kmr.method.initialise import sample_size, seeding_sample
-from kmr.method.iterate import choose_classes, fit_features, has_converged, initial_centres, iterate
+from kmr.method.iterate import choose_classes, fit_features, has_converged, initial_centers, iterate
 from kmr.method.partition import Partition
 from kmr.method.preprocess import Features
-from kmr.options import Grid, Options
+from kmr.options import Options, SweepAxes
 from kmr.outputs import pictures
 from kmr.pipeline.job import Job, Progress
 from kmr.pipeline.running import gather_maps
@@ -28,14 +28,14 @@ _FINAL = "final labels"
 
 class Study:
     def __init__(
-        self, job: Job, grid: Grid, references: list[Outline], tolerance: float, progress: Progress | None
+        self, job: Job, axes: SweepAxes, references: list[Outline], tolerance: float, progress: Progress | None
     ) -> None:
         job.require_pixels()
-        self.job, self.grid, self.references, self.tolerance = job, grid, references, tolerance
+        self.job, self.axes, self.references, self.tolerance = job, axes, references, tolerance
         blocks, bands, options = job.blocks, job.selection.bands, job.request.options
         blocks.monitor.report = None
-        self.sizes = sorted({len(bands) if size == "all" else min(size, len(bands)) for size in grid.blur_bands})[::-1]
-        self.convergence = min(grid.convergence, key=lambda percent: abs(percent - Options.convergence))
+        self.sizes = sorted({len(bands) if size == "all" else min(size, len(bands)) for size in axes.blur_bands})[::-1]
+        self.convergence = min(axes.convergence, key=lambda percent: abs(percent - Options.convergence))
         """The percentage for the figures that hold it fixed."""
         self._view = pictures.whole_view(job.scenes[0], _THUMBNAIL_PIXELS)
         self.composite = pictures.composite(blocks, pictures.composite_bands(job.scenes[0], bands), self._view)
@@ -44,13 +44,13 @@ class Study:
 
         features = fit_features(blocks, bands, replace(options, blur_bands=None))
         self.auto_k, self.elbow_sums = choose_classes(blocks, job.selection.valid, features, options)
-        starts = [(init, seed) for init in grid.init for seed in range(1 if init == "informed" else grid.seeds)]
-        total, done = len(self.sizes) * len(starts) * len(grid.k), itertools.count(1)
+        starts = [(init, seed) for init in axes.init for seed in range(1 if init == "informed" else axes.seeds)]
+        total, done = len(self.sizes) * len(starts) * len(axes.k), itertools.count(1)
         for size in self.sizes:
             blocks.apply(Block.drop, features)
             features = fit_features(blocks, bands, replace(options, blur_bands=size))
             for init, seed in starts:
-                for _, group in itertools.groupby(grid.k, sample_size):
+                for _, group in itertools.groupby(axes.k, sample_size):
                     classes = list(group)
                     sample = seeding_sample(blocks, job.selection.valid, features, classes[0], seed)
                     for k in classes:
@@ -63,16 +63,16 @@ class Study:
         """With references, the K of least disparity. Without, what `-k auto` picks."""
         if not self.references:
             return self.auto_k
-        rows = self.select(bands=self.sizes[0], init=self.grid.init[0], convergence=self.convergence)
-        return min(self.grid.k, key=lambda k: np.mean([row["disparity"] for row in rows if row["k"] == k]))
+        rows = self.select(bands=self.sizes[0], init=self.axes.init[0], convergence=self.convergence)
+        return min(self.axes.k, key=lambda k: np.mean([row["disparity"] for row in rows if row["k"] == k]))
 
     def select(self, **settings: Any) -> list[dict[str, Any]]:
         return [row for row in self.rows if all(row[name] == value for name, value in settings.items())]
 
     def _run(self, sample: tuple[Blocks, Features], features: Features, options: Options) -> Iterator[dict[str, Any]]:
         """One run to the strictest percentage, finished on the side wherever a looser one would have stopped."""
-        classes, waiting = options.classes, sorted(self.grid.convergence, reverse=True)
-        partition = Partition(self.job.blocks, features, initial_centres(*sample, classes, options), classes)
+        classes, waiting = options.classes, sorted(self.axes.convergence, reverse=True)
+        partition = Partition(self.job.blocks, features, initial_centers(*sample, classes, options), classes)
         for iteration, changed in iterate(partition, options.max_iter):
             met = [percent for percent in waiting if has_converged(changed, self.job.valid_pixels, percent)]
             stopping = waiting if iteration == options.max_iter else met
@@ -94,9 +94,9 @@ class Study:
                 return
 
     def _measure(self, partition: Partition, options: Options, for_gallery: bool) -> dict[str, Any]:
-        blocks, count = self.job.blocks, len(partition.centres)
+        blocks, count = self.job.blocks, len(partition.centers)
         tally = finish(partition.copy(_FINAL), options.sigma)[1]
-        regions = grow_regions(blocks, options.connectivity, _FINAL, self.job.workspace.require)
+        regions = grow_regions(blocks, options.connectivity, _FINAL, self.job.store.require)
         measures = {
             "sum_of_squares": partition.sum_of_squares(),
             "rejects": int(tally.rejects.sum()),
@@ -107,7 +107,7 @@ class Study:
             outline = Outline.of_map(ids, ids > 0)
             scores = [match(outline, edges, self.tolerance).counts()["disparity"] for edges in self.references]
             measures["disparity"] = sum(scores) / len(scores)
-        is_shown = options.k in self.grid.k[:: -(-len(self.grid.k) // _MOST_IN_GALLERY)]
+        is_shown = options.k in self.axes.k[:: -(-len(self.axes.k) // _MOST_IN_GALLERY)]
         if for_gallery and is_shown and not options.seed and partition.features.size == self.sizes[0]:
             self.gallery[options.init, options.classes] = pictures.class_picture(blocks, _FINAL, count, self._view)
         return measures

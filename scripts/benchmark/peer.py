@@ -2,7 +2,7 @@
 
 Usage: peer.py sklearn|elkan|onedal|faiss SCENE KMR_SUMMARY OUT_DIR
 
-It is handed kmr's initial centres and iteration count, and prints the seconds that its k-means took.
+It is handed kmr's initial centers and iteration count, and prints the seconds that its k-means took.
 """
 
 import json
@@ -19,13 +19,13 @@ import rasterio
 THREADS = len(os.sched_getaffinity(0))
 
 
-def scikit_learn(pixels, centres, updates, library):
+def scikit_learn(pixels, centers, updates, library):
     if library == "onedal":
         from sklearnex.cluster import KMeans
     else:
         from sklearn.cluster import KMeans
     algorithm = "elkan" if library == "elkan" else "lloyd"
-    model = KMeans(len(centres), init=centres, n_init=1, max_iter=updates, tol=0, copy_x=False, algorithm=algorithm)
+    model = KMeans(len(centers), init=centers, n_init=1, max_iter=updates, tol=0, copy_x=False, algorithm=algorithm)
     began = time.perf_counter()
     model.fit(pixels)
 
@@ -38,14 +38,14 @@ def scikit_learn(pixels, centres, updates, library):
     return model.cluster_centers_, model.labels_, time.perf_counter() - began, predict
 
 
-def faiss_kmeans(pixels, centres, updates, _):
+def faiss_kmeans(pixels, centers, updates, _):
     import faiss
 
     model = faiss.Kmeans(
-        pixels.shape[1], len(centres), niter=updates, max_points_per_centroid=2**31 // len(centres) - 1
+        pixels.shape[1], len(centers), niter=updates, max_points_per_centroid=2**31 // len(centers) - 1
     )
     began = time.perf_counter()
-    model.train(pixels, init_centroids=centres)
+    model.train(pixels, init_centroids=centers)
 
     def predict(final):
         return faiss.knn(pixels, final, 1)[1].ravel()
@@ -86,12 +86,12 @@ def read_pixels(scene, threads):
 
 def segment(library, scene, summary, folder, threads=THREADS):
     pixels, valid, profile = read_pixels(scene, threads)
-    centres, count = np.array(summary["initial_centers"], np.float32), summary["k"]
+    centers, count = np.array(summary["initial_centers"], np.float32), summary["k"]
     cluster = faiss_kmeans if library == "faiss" else scikit_learn
-    centres, labels, seconds, predict = cluster(pixels, centres, summary["iterations"] - 1, library)
+    centers, labels, seconds, predict = cluster(pixels, centers, summary["iterations"] - 1, library)
 
     def squared_distances(rows):
-        offsets = pixels[rows] - centres.take(labels[rows], axis=0)
+        offsets = pixels[rows] - centers.take(labels[rows], axis=0)
         return np.einsum("ij,ij->i", offsets, offsets)
 
     squared = np.concatenate(in_chunks(squared_distances, pixels, threads))

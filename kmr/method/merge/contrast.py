@@ -13,7 +13,7 @@ from kmr.inputs.validity import LABELS
 from kmr.kernels.records import LANES, Array, Pixels
 from kmr.method.preprocess import Features
 
-COLOURS = "colours"
+COORDINATES = "coordinates"
 """Blocks keep their pixels' coordinates under this name, as (axes, rows, cols), with NaN for nodata."""
 AXES = 4
 _BLUR = (1, 4, 6, 4, 1)
@@ -30,10 +30,10 @@ class Projection:
     axes: Array
 
     @classmethod
-    def of_centres(cls, centres: Array, most: int) -> "Projection":
-        """On the centres' principal axes, in units of their spread."""
-        origin = centres.mean(axis=0)
-        _, lengths, axes = np.linalg.svd(centres - origin, full_matrices=False)
+    def of_centers(cls, centers: Array, most: int) -> "Projection":
+        """On the centers' principal axes, in units of their spread."""
+        origin = centers.mean(axis=0)
+        _, lengths, axes = np.linalg.svd(centers - origin, full_matrices=False)
         if not lengths[0]:
             return cls(origin, np.full((1, len(origin)), 1 / (np.abs(origin).sum() or 1)))
         return cls(origin, axes[lengths > 1e-6 * lengths[0]][:most] / lengths[0])
@@ -44,17 +44,17 @@ class Projection:
         return out[:, : block.size].reshape(-1, *block.shape)
 
 
-def colour_pixels(block: Block) -> Pixels:
-    colours = block.get(COLOURS)
-    return as_pixels(colours, tuple(range(len(colours))))
+def coordinate_pixels(block: Block) -> Pixels:
+    coordinates = block.get(COORDINATES)
+    return as_pixels(coordinates, tuple(range(len(coordinates))))
 
 
-def store_colours(blocks: Blocks, features: Features, centres: Array) -> None:
+def store_coordinates(blocks: Blocks, features: Features, centers: Array) -> None:
     """Project, half-whiten by the differences between neighbours, and scale to a total variance of 1.
 
     Whitening plays down the direction in which texture and shading vary most. In full, it would play up noise.
     """
-    projection = Projection.of_centres(centres, AXES)
+    projection = Projection.of_centers(centers, AXES)
     parts = list(blocks.map(_project, features, projection))
     count, sums, products, steps = (np.sum(column, axis=0) for column in zip(*parts, strict=True))
     count = max(count, 1)
@@ -67,9 +67,11 @@ def store_colours(blocks: Blocks, features: Features, centres: Array) -> None:
 def _project(block: Block, features: Features, projection: Projection) -> tuple[int, Array, Array, Array]:
     """Also returns the moments of the pixels and of their steps. Far outliers are left out: one would swamp them."""
     labels = block.get(LABELS).reshape(block.shape)
-    colours = np.where(labels > 0, projection.apply(features.pixels(block), block).clip(-_FARTHEST, _FARTHEST), np.nan)
-    block.put(COLOURS, colours)
-    usual = np.where(np.abs(colours).max(axis=0) < 10, colours, np.nan)
+    coordinates = np.where(
+        labels > 0, projection.apply(features.pixels(block), block).clip(-_FARTHEST, _FARTHEST), np.nan
+    )
+    block.put(COORDINATES, coordinates)
+    usual = np.where(np.abs(coordinates).max(axis=0) < 10, coordinates, np.nan)
     down, across = (_products(np.diff(usual, axis=axis)) for axis in (1, 2))
     count = int(np.count_nonzero(usual[0] == usual[0]))
     products = _products(usual)
@@ -86,49 +88,51 @@ def _products(planes: Array) -> Array:
 
 
 def _whiten(block: Block, whitening: Projection) -> None:
-    block.put(COLOURS, whitening.apply(colour_pixels(block), block))
+    block.put(COORDINATES, whitening.apply(coordinate_pixels(block), block))
 
 
 def halos(blocks: Blocks) -> Iterator[tuple[Array, Array]]:
-    """For each block, the colours of the rows just above and below it, which may come from several thin blocks."""
-    rims, waiting = blocks.map(_rim), deque[tuple[Array, Array]]()
-    waiting.append(next(rims))
+    """For each block, the coordinates of the rows just above and below it, which may come from several thin blocks."""
+    edges, waiting = blocks.map(_edge_rows), deque[tuple[Array, Array]]()
+    waiting.append(next(edges))
     above = nothing = waiting[0][0][:, :0]
     while waiting:
         last = waiting.popleft()[1]
-        while sum(top.shape[1] for top, _ in waiting) < _HALO and (rim := next(rims, None)):
-            waiting.append(rim)
+        while sum(top.shape[1] for top, _ in waiting) < _HALO and (edge := next(edges, None)):
+            waiting.append(edge)
         yield above, np.concatenate([nothing, *(top for top, _ in waiting)], axis=1)[:, :_HALO]
         above = np.concatenate([above, last], axis=1)[:, -_HALO:]
 
 
-def _rim(block: Block) -> tuple[Array, Array]:
-    colours = block.get(COLOURS)
-    return colours[:, :_HALO].copy(), colours[:, -_HALO:].copy()
+def _edge_rows(block: Block) -> tuple[Array, Array]:
+    coordinates = block.get(COORDINATES)
+    return coordinates[:, :_HALO].copy(), coordinates[:, -_HALO:].copy()
 
 
 @np.errstate(all="ignore")
 def smooth_and_texture(block: Block, above: Array, below: Array) -> tuple[Array, Array]:
-    """The blurred colours and the mean step between neighbours, for the block and the row above it.
+    """The blurred coordinates and the mean step between neighbours, for the block and the row above it.
 
     Nodata and the scene's surroundings have no weight in either.
     """
-    own = block.get(COLOURS)
+    own = block.get(COORDINATES)
     rows, cols = block.shape
-    colours = np.full((len(own), rows + 2 * _HALO, cols + 2 * _HALO), np.nan, np.float32)
-    colours[:, _HALO - above.shape[1] : _HALO + rows + below.shape[1], _HALO:-_HALO] = np.concatenate(
+    coordinates = np.full((len(own), rows + 2 * _HALO, cols + 2 * _HALO), np.nan, np.float32)
+    coordinates[:, _HALO - above.shape[1] : _HALO + rows + below.shape[1], _HALO:-_HALO] = np.concatenate(
         [above, own, below], 1
     )
 
-    corner = colours[:, :-1, :-1]
-    down, across = (np.sqrt(np.square(to - corner).sum(axis=0)) for to in (colours[:, 1:, :-1], colours[:, :-1, 1:]))
+    corner = coordinates[:, :-1, :-1]
+    down, across = (
+        np.sqrt(np.square(to - corner).sum(axis=0)) for to in (coordinates[:, 1:, :-1], coordinates[:, :-1, 1:])
+    )
     known = np.add(down == down, across == across, dtype=np.float32)
     total = np.fmax(down, 0) + np.fmax(across, 0)
     box = (1,) * (2 * _TEXTURE_RADIUS + 1)
     texture = _filtered(total[:, 1:], box) / np.maximum(_filtered(known[:, 1:], box), 1) + _TEXTURE_FLOOR
 
     margin = _HALO - len(_BLUR) // 2
-    near = colours[:, margin - 1 : -margin, margin:-margin]
+    near = coordinates[:, margin - 1 : -margin, margin:-margin]
     valid = near[0] == near[0]
     weights = _filtered(valid.astype(np.float32), _BLUR)
     return np.array([_filtered(np.where(valid, plane, 0), _BLUR) / weights for plane in near]), texture

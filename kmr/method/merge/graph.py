@@ -19,23 +19,23 @@ _RECENT_CONTACTS = 1 << 15
 
 
 class Space:
-    """Where regions' means are compared: on the features, on a projection of them, or on the stored colours."""
+    """Where regions' means are compared: on the features, on a projection of them, or on the stored coordinates."""
 
-    def __init__(self, features: Features | None, centres: Array | None = None, is_wide: bool = False) -> None:
+    def __init__(self, features: Features | None, centers: Array | None = None, is_wide: bool = False) -> None:
         self.features, self.projection, self.origin, self.unit = features, None, np.zeros(1), 1.0
-        if centres is not None and is_wide:
-            self.projection = Projection.of_centres(centres, MOST_AXES)
-        elif centres is not None:
+        if centers is not None and is_wide:
+            self.projection = Projection.of_centers(centers, MOST_AXES)
+        elif centers is not None:
             # So that float32 means lose nothing to the data's offset or scale.
-            self.origin = np.median(centres, axis=0)
-            self.unit = float(np.median(np.abs(centres - self.origin).max(axis=1)) or np.abs(centres).max() or 1)
+            self.origin = np.median(centers, axis=0)
+            self.unit = float(np.median(np.abs(centers - self.origin).max(axis=1)) or np.abs(centers).max() or 1)
         self.width = (
             contrast.AXES if features is None else len(self.projection.axes if self.projection else self.origin)
         )
 
     def pixels(self, block: Block) -> Pixels:
         if self.features is None:
-            return contrast.colour_pixels(block)
+            return contrast.coordinate_pixels(block)
         if self.projection is None:
             return self.features.pixels(block)
         return as_pixels(self.projection.apply(self.features.pixels(block), block), tuple(range(self.width)))

@@ -9,7 +9,7 @@ from kmr import kernels
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import padded
 from kmr.kernels.records import Array, Graph
-from kmr.method.classifier import Legend
+from kmr.method.classifier import Classifier
 from kmr.method.grow import Regions, Require
 from kmr.method.merge import contrast
 from kmr.method.merge.graph import MOST_AXES, Space, find_contacts, measure_regions
@@ -22,24 +22,24 @@ STOP_COST = 16.0
 """Where `auto` stops on three bands or fewer."""
 _ROUND_SHARE = 0.2
 _MOST_MEAN_VALUES = 1 << 24
-"""Beyond this many regions x bands, spectra are compared on the principal axes of the class centres."""
+"""Beyond this many regions x bands, spectra are compared on the principal axes of the class centers."""
 _BYTES_PER_REGION, _BYTES_PER_PRICED_REGION = 72, 380
 
 
-def merge_regions(regions: Regions, legend: Legend, options: Options, require: Require) -> Regions:
+def merge_regions(regions: Regions, classifier: Classifier, options: Options, require: Require) -> Regions:
     """Also gives each region its majority class in the class map."""
-    features, blocks, directions = legend.features, regions.blocks, options.connectivity // 2
+    features, blocks, directions = classifier.features, regions.blocks, options.connectivity // 2
     if options.merge:
-        contrast.store_colours(blocks, features, legend.centers)
+        contrast.store_coordinates(blocks, features, classifier.centers)
         space = Space(None)
     else:
         is_wide = features.size > MOST_AXES and features.size * regions.count > _MOST_MEAN_VALUES
-        space = Space(features, legend.centers, is_wide)
+        space = Space(features, classifier.centers, is_wide)
     purpose = f"merging {regions.count:,} regions"
     require(regions.count * (_BYTES_PER_REGION + 4 * padded(space.width)), purpose)
     graph, classes = measure_regions(regions, space)
     sizes = graph.sizes.copy()
-    spared = classes == len(legend.centers) + 1 if options.keep_rejects else None
+    spared = classes == len(classifier.centers) + 1 if options.keep_rejects else None
 
     target = options.merge if isinstance(options.merge, int) else 1
     # A large N is reached by cost, and not by how far down the scene the absorbing had got.
@@ -56,14 +56,18 @@ def merge_regions(regions: Regions, legend: Legend, options: Options, require: R
     if options.merge:
         graph = Graph(np.arange(len(roots), dtype=merged.dtype), graph.sizes[roots], graph.means[roots], graph.width)
         ends, weights = find_contacts(regions, directions, None if spared is None else spared[roots], priced=True)
-        blocks.apply(Block.drop, contrast.COLOURS)
+        blocks.apply(Block.drop, contrast.COORDINATES)
         stop = options.merge_scale * stop_cost(len(features.bands)) if options.merge == "auto" else np.inf
         _merge_cheapest(graph, ends, weights, stop, regions.count - target)
         regions = renumber(regions, graph.parents)
         merged = graph.parents[merged]
 
     majority = np.zeros(regions.count + 1, classes.dtype)
-    scratch = np.zeros(len(majority), merged.dtype), np.empty_like(merged), np.zeros(len(legend.centers) + 2, np.int64)
+    scratch = (
+        np.zeros(len(majority), merged.dtype),
+        np.empty_like(merged),
+        np.zeros(len(classifier.centers) + 2, np.int64),
+    )
     kernels.majority_classes(merged, classes, sizes, scratch, majority)
     repaint_classes(regions, majority)
     return regions

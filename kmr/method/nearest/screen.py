@@ -1,11 +1,11 @@
-"""Prepare centres for the assignment kernels, with bounds on what float32 can get wrong.
+"""Prepare centers for the assignment kernels, with bounds on what float32 can get wrong.
 
-With x and c measured from a point near the centres, |x - c|^2 = |x|^2 + score, where score = |c|^2 - 2 x.c. The
+With x and c measured from a point near the centers, |x - c|^2 = |x|^2 + score, where score = |c|^2 - 2 x.c. The
 kernel computes a score that is never above the true one by more than the rounding due to |x|, and never below it by
-more than that plus the centre's entry in `errors`. A pixel whose two best scores are closer than this is rechecked.
+more than that plus the center's entry in `errors`. A pixel whose two best scores are closer than this is rechecked.
 
 Spectra of many bands lie close to a few axes. The dot products can be taken on those axes alone, and the part that the
-axes miss is bounded by the product of its lengths in the pixel and in the centre. Axes affect speed, never a label.
+axes miss is bounded by the product of its lengths in the pixel and in the center. Axes affect speed, never a label.
 """
 
 import functools
@@ -21,7 +21,7 @@ _ROUNDING = 2.0**-24
 _UNDERFLOW = 1e-30
 OVERFLOW = 1e36
 _MISS_TO_SPACING = 0.1
-"""Axes suffice once a typical centre lies this close to them, relative to its distance from its nearest neighbour."""
+"""Axes suffice once a typical center lies this close to them, relative to its distance from its nearest neighbour."""
 
 
 class Basis(NamedTuple):
@@ -30,8 +30,8 @@ class Basis(NamedTuple):
     """Orthonormal rows, a multiple of GROUP."""
 
 
-class Centres:
-    """Centres and optional reject radii. Their screens are prepared on first use, once for all blocks."""
+class Centers:
+    """Centers and optional reject radii. Their screens are prepared on first use, once for all blocks."""
 
     def __init__(self, values: Array, radii: Array | None = None, sketch_basis: Basis | None = None) -> None:
         self.values, self._radii, self.sketch_basis = values, radii, sketch_basis
@@ -46,9 +46,9 @@ class Centres:
         return self._screens[key]
 
 
-def _prepare_screen(centres: Array, radii: Array | None, basis: Basis, dtype: np.dtype, for_sketch: bool) -> Screen:
-    (count, bands), axes = centres.shape, basis.axes
-    shifted = centres - basis.middle
+def _prepare_screen(centers: Array, radii: Array | None, basis: Basis, dtype: np.dtype, for_sketch: bool) -> Screen:
+    (count, bands), axes = centers.shape, basis.axes
+    shifted = centers - basis.middle
     lengths = np.square(shifted).sum(axis=1)
     arithmetic = 1.01 * (bands + len(axes) + 16) * _ROUNDING
     rounding = arithmetic + 1.05 * for_sketch / SKETCH_STEPS
@@ -65,7 +65,7 @@ def _prepare_screen(centres: Array, radii: Array | None, basis: Basis, dtype: np
     radii = np.zeros(0) if radii is None else np.ascontiguousarray(radii, np.float64)
     return Screen(
         classes=count,
-        centres=pad_bands(centres),
+        centers=pad_bands(centers),
         radii=radii,
         squared_radii=_by_label(np.square(radii) * (1 - 4 * _ROUNDING)),
         middle=basis.middle.astype(dtype),
@@ -84,10 +84,10 @@ def scratch_for(screen: Screen) -> Scratch:
 
 @functools.lru_cache(maxsize=512)
 def _scratch(thread: int, count: int, axes: int, bands: int) -> Scratch:
-    centred, coordinates, scores, limits = (
+    centered, coordinates, scores, limits = (
         aligned_zeros(rows * LANES, np.float32) for rows in (bands, axes + 1, padded(count, GROUP), 1)
     )
-    return Scratch(centred, coordinates, scores, limits, aligned_zeros(LANES, np.int32))
+    return Scratch(centered, coordinates, scores, limits, aligned_zeros(LANES, np.int32))
 
 
 def _by_label(values: Array) -> Array:
@@ -100,11 +100,11 @@ def _grouped(constants: Array, matrix: Array) -> Array:
     return np.ascontiguousarray(table.reshape(-1, GROUP, table.shape[1]).transpose(0, 2, 1))
 
 
-def _own_basis(centres: Array, tile_dtype: np.dtype) -> Basis:
-    """Axes that nearly span the centres, or none if they would save little."""
-    count, bands = centres.shape
-    middle = np.sort(centres, axis=0)[count // 2].astype(tile_dtype)
-    sample = centres[:: -(-count // 256)] - middle
+def _own_basis(centers: Array, tile_dtype: np.dtype) -> Basis:
+    """Axes that nearly span the centers, or none if they would save little."""
+    count, bands = centers.shape
+    middle = np.sort(centers, axis=0)[count // 2].astype(tile_dtype)
+    sample = centers[:: -(-count // 256)] - middle
     most = int(0.8 * padded(count, GROUP) * bands / (bands + count + 8)) // GROUP * GROUP
     if most >= GROUP and np.square(sample).sum() < OVERFLOW:
         products = sample @ sample.T

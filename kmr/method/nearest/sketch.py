@@ -31,32 +31,32 @@ def _bytes_per_pixel(axes: int) -> int:
     return 4 + 2 * (axes + 1)
 
 
-def plan_sketches(blocks: Blocks, features: Features, centres: Array) -> tuple[Basis | None, int]:
+def plan_sketches(blocks: Blocks, features: Features, centers: Array) -> tuple[Basis | None, int]:
     """Axes from a small sample, or none if they would not pay; and how many blocks have room for a sketch."""
     sizes = np.cumsum([block.size for block in blocks.blocks])
-    if features.size < FEWEST_BANDS or sizes[-1] * features.size < _FEWEST_VALUES or len(centres) < 2:
+    if features.size < FEWEST_BANDS or sizes[-1] * features.size < _FEWEST_VALUES or len(centers) < 2:
         return None, 0
     step = -(-len(blocks) // _SAMPLE_BLOCKS)
     wanted = (0 if index % step else _SAMPLE_PIXELS * step // len(blocks) for index in range(len(blocks)))
-    sample = np.concatenate([*blocks.map(_sample, features, each=wanted), centres], dtype=np.float64)
-    middle = np.median(centres, axis=0).astype(np.float32)
-    sample, centres = sample - middle, centres - middle
+    sample = np.concatenate([*blocks.map(_sample, features, each=wanted), centers], dtype=np.float64)
+    middle = np.median(centers, axis=0).astype(np.float32)
+    sample, centers = sample - middle, centers - middle
     if not 0 < np.square(sample).sum() < OVERFLOW:
         return None, 0
     axes = _leading_axes(sample)
-    if len(sample) > 8 * len(centres):  # One step towards where the centres will go.
-        members = np.eye(len(centres))[(np.square(centres).sum(axis=1) - 2 * sample @ centres.T).argmin(axis=1)]
-        centres = (members.T @ sample + centres) / (members.sum(axis=0) + 1)[:, None]
-    scores = np.square(centres).sum(axis=1) - 2 * sample @ centres.T
+    if len(sample) > 8 * len(centers):  # One step towards where the centers will go.
+        members = np.eye(len(centers))[(np.square(centers).sum(axis=1) - 2 * sample @ centers.T).argmin(axis=1)]
+        centers = (members.T @ sample + centers) / (members.sum(axis=0) + 1)[:, None]
+    scores = np.square(centers).sum(axis=1) - 2 * sample @ centers.T
     gaps, nearest = np.diff(np.partition(scores, 1)[:, :2])[:, 0], scores.argmin(axis=1)
-    pixel_misses, centre_misses = (_misses(spectra, axes) for spectra in (sample, centres))
+    pixel_misses, center_misses = (_misses(spectra, axes) for spectra in (sample, centers))
 
     def cost(size: int) -> float:
         """Per pixel and pass, in rough nanoseconds."""
-        unsure = np.mean(gaps <= 4 * pixel_misses[:, size - 1] * centre_misses[nearest, size - 1])
+        unsure = np.mean(gaps <= 4 * pixel_misses[:, size - 1] * center_misses[nearest, size - 1])
         covered = min(1, sketch_allowance(sizes[-1]) / (sizes[-1] * _bytes_per_pixel(size)))
         per_band = 0.005 * size + covered * 3 * unsure + (1 - covered) * 0.4
-        return np.inf if unsure > _MOST_UNSURE else 0.04 * size * len(centres) + per_band * features.size
+        return np.inf if unsure > _MOST_UNSURE else 0.04 * size * len(centers) + per_band * features.size
 
     size = min((size for size in _SIZES if 2 * size < features.size), key=cost)
     if cost(size) == np.inf:
