@@ -1,6 +1,8 @@
 """How large pixels are on the ground."""
 
+import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,3 +32,17 @@ class Ground:
             # The mean of the cosine over a pixel's height, which counts on global grids.
             area *= np.sinc(e * radians / (2 * np.pi))
         return np.hypot(a * east, d * north), np.hypot(b * east, e * north), area
+
+
+def ground_of(affine: Any, crs: Any) -> Ground:
+    """From a grid's geotransform and CRS, either of which may be None."""
+    if affine is None:
+        return Ground((1.0, 0.0, 0.0, 0.0, 1.0, 0.0), "pixel")
+    transform = tuple(affine)[:6]
+    if not crs:
+        return Ground(transform, "map unit")
+    spheroid = re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([^,]+),([^,\]]+)', crs.to_wkt())
+    if not (crs.is_geographic and spheroid):
+        return Ground(transform, crs.units_factor[0])
+    radius, inverse = float(spheroid[1]), float(spheroid[2])
+    return Ground(transform, "metre", (radius, inverse and 1 / inverse, crs.units_factor[1]))

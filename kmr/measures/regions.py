@@ -11,16 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from kmr.engine.blocks import Block, Store
+from kmr.engine.blocks import Block, Store, block_pixels
+from kmr.engine.memory import Need
+from kmr.engine.pixels import padded
 from kmr.kernels.records import Array
 from kmr.measures.ground import Ground
-from kmr.method.grow import IDS, Regions, local_map, paint, region_classes
+from kmr.method.grow import Regions, local_map, region_classes, region_runs
 from kmr.method.preprocess import Features
-from kmr.method.tally import Tally
+from kmr.method.tally import Tally, pool_means
 
 COUNT_COLUMNS = ("region", "class", "pixels")
 SHAPE_COLUMNS = (*COUNT_COLUMNS, "area", "perimeter", "centroid_x", "centroid_y", "min_x", "min_y", "max_x", "max_y")
 _CELLS_AT_ONCE = 1 << 17
+_WORKING_BYTES, _RESULT_BYTES = 220, 90
+"""For the shape of one region: while its block is measured, and afterwards."""
+
+
+def measuring_need(shape: tuple[int, int, int], with_bands: bool) -> Need:
+    """At worst, each of a block's pixels is a region. Its bands take three sums while measured, and two afterwards."""
+    pixels, one_sum = block_pixels(shape), 8 * padded(shape[0]) * with_bands
+    return Need(per_thread=(_WORKING_BYTES + 3 * one_sum) * pixels, per_result=(_RESULT_BYTES + 2 * one_sum) * pixels)
 
 
 class ByHome:
@@ -46,28 +56,18 @@ class ByHome:
             yield (map(self._store.get, keys) for keys in self._keys[home])
 
 
-def _runs(values: Array) -> tuple[Array, Array, Array, Array]:
-    """Every run of equal values in a map, nodata too: raster index, row, first column and length."""
-    begins = np.ones(values.shape, bool)
-    np.not_equal(values[:, 1:], values[:, :-1], out=begins[:, 1:])
-    starts = np.flatnonzero(begins)
-    rows = starts // values.shape[1]
-    return starts, rows, starts - rows * values.shape[1], np.diff(starts, append=values.size)
-
-
 def runs_by_region(block: Block) -> tuple[Array, Array, Array]:
     """(IDs, rows, column spans), by region and then in raster order."""
-    painted = paint(block, block.get(IDS))
-    starts, rows, cols, lengths = _runs(painted)
-    ids = painted.ravel()[starts]
+    ids, rows, cols, lengths = region_runs(block)
     order = np.argsort(ids, kind="stable")[np.count_nonzero(ids == 0) :]
     spans = np.column_stack([cols, cols + lengths]).astype(np.int32)
     return ids[order], (rows + block.start).astype(np.int32)[order], spans[order]
 
 
-def _measure_block(block: Block, name: str, ground: Ground, bands: tuple[int, ...], above: Array) -> tuple[Array, ...]:
+def _measure_block(block: Block, ground: Ground, bands: tuple[int, ...], above: Array) -> tuple[Array, ...]:
     ids, local = local_map(block)
-    starts, rows, cols, lengths = _runs(local)
+    _, rows, cols, lengths = region_runs(block)
+    starts = rows * block.cols + cols
     owner = local.ravel()[starts].astype(np.intp)
     rows += block.start
     continues = np.empty(local.shape, bool)
@@ -87,7 +87,7 @@ def _measure_block(block: Block, name: str, ground: Ground, bands: tuple[int, ..
     bounds = np.full((4, len(ids) + 1), np.inf)
     for bound, (across, down, origin) in zip(bounds, [(a, b, c), (d, e, f), (-a, -b, -c), (-d, -e, -f)], strict=True):
         np.minimum.at(bound, owner, across * (cols + lengths * (across < 0)) + down * (rows + (down < 0)) + origin)
-    share = ids, region_classes(block, name, local, len(ids)), totals, bounds[:, 1:].T
+    share = ids, region_classes(block, local, len(ids)), totals, bounds[:, 1:].T
     if not bands:
         return share
     return *share, *Tally.of(Features.plain(bands).pixels(block), local, len(ids)).into_moments()
@@ -97,8 +97,8 @@ class Measurements:
     """Iterates over tables whose columns are SHAPE_COLUMNS, then each band's mean, then each band's deviation."""
 
     def __init__(self, regions: Regions, ground: Ground, bands: tuple[int, ...], store: Store) -> None:
-        self._ground, self._bands = ground, len(bands)
-        shares = regions.blocks.map(_measure_block, regions.name, ground, bands, each=regions.rows_above())
+        self.ground, self._bands = ground, len(bands)
+        shares = regions.blocks.map(_measure_block, ground, bands, each=regions.rows_above())
         self._homes = ByHome(regions, shares, store)
 
     def __iter__(self) -> Iterator[Array]:
@@ -113,12 +113,11 @@ class Measurements:
             if moments:
                 (means, squares), (more_means, more_squares) = moments, more_moments
                 sizes, more_sizes = totals[rows, :1], more_totals[:, :1]
-                gaps = more_means - means[rows]
+                gaps = pool_means(means, rows, more_means, more_sizes / (sizes + more_sizes))
                 squares[rows] += more_squares + gaps * gaps * (sizes * more_sizes / (sizes + more_sizes))
-                means[rows] += gaps * (more_sizes / (sizes + more_sizes))
             totals[rows] += more_totals
             bounds[rows] = np.minimum(bounds[rows], more_bounds)
-        a, b, c, d, e, f = self._ground.transform
+        a, b, c, d, e, f = self.ground.transform
         step = max(1, _CELLS_AT_ONCE // (len(SHAPE_COLUMNS) + 2 * self._bands))
         for part in (slice(start, start + step) for start in range(0, len(ids), step)):
             pixels = totals[part, 0]

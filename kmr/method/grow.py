@@ -1,11 +1,12 @@
 """Step 6: grow regions in each block, and join them exactly at the seams.
 
-A block keeps its regions as runs (see `kernels.runs`) and a table from its pieces to region IDs, which is far smaller
-than a map. Memory beyond that grows only with the pieces that touch a seam.
+A run is a stretch of one class in a row, a piece is a region as far as one block goes, and a seam is where two blocks
+meet. A block stores its runs, each run's piece and each piece's region ID, which is far smaller than a map. Memory
+beyond that grows only with the pieces that touch a seam, the nodes.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,17 +14,16 @@ import numpy as np
 
 from kmr import kernels
 from kmr.engine.blocks import Block, Blocks
-from kmr.inputs.validity import LABELS
+from kmr.engine.memory import Require
 from kmr.kernels.records import LANES, Array
+from kmr.method.classifier import CLASSES
 
 STARTS, PIECES, IDS = "run starts", "run pieces", "piece regions"
 _BYTES_PER_NODE = 14
-Require = Callable[[int, str], None]
-"""Makes room for this many bytes, for this purpose, or refuses."""
 
 
 class _BlockEdges(NamedTuple):
-    """A strip as its neighbours see it."""
+    """A block's first and last rows, which are all that its neighbours need of it."""
 
     pieces: int
     border: Array
@@ -35,11 +35,11 @@ class _BlockEdges(NamedTuple):
 
 @dataclass(frozen=True)
 class Regions:
+    """A region map. Its pixels are in the blocks."""
+
     blocks: Blocks
     firsts: Array
     """Per block, the first ID among the regions that start in it; then one past the last ID."""
-    name: str = LABELS
-    """Where the blocks keep the class map."""
 
     @property
     def count(self) -> int:
@@ -51,7 +51,17 @@ class Regions:
 
     def strips(self) -> Iterator[tuple[Array, Array]]:
         """Both maps, from the top: (classes, regions)."""
-        return self.blocks.map(_both_maps, self.name, self.dtype)
+        return self.blocks.map(_both_maps, self.dtype)
+
+    def whole_maps(self) -> tuple[Array, Array]:
+        """Both maps in memory."""
+        shape = self.blocks.blocks[-1].stop, self.blocks.blocks[-1].cols
+        maps: tuple[Array, ...] = ()
+        for block, strips in zip(self.blocks.blocks, self.strips(), strict=True):
+            maps = maps or tuple(np.empty(shape, strip.dtype) for strip in strips)
+            for whole, strip in zip(maps, strips, strict=True):
+                whole[block.start : block.stop] = strip
+        return maps[0], maps[1]
 
     def rows_above(self) -> Iterator[Array]:
         """For each block, the region IDs of the row above it."""
@@ -63,12 +73,13 @@ def id_dtype(count: int) -> np.dtype:
     return np.promote_types(np.min_scalar_type(count), np.uint32)
 
 
-def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS, require: Require | None = None) -> Regions:
+def grow(blocks: Blocks, connectivity: int, require: Require | None = None) -> Regions:
+    """Find the pieces of each block, join those that meet at a seam, and number them in raster order."""
     diagonal = connectivity == 8
     parents = np.zeros(0, np.int64)
     strips: list[tuple[int, Array, int]] = []
     above, node_count = None, 0
-    for edges in blocks.map(_label_block, name, diagonal):
+    for edges in blocks.map(_label_block, diagonal):
         first_node, node_count = node_count, node_count + len(edges.border)
         if node_count > len(parents):
             if require:
@@ -95,7 +106,7 @@ def grow_regions(blocks: Blocks, connectivity: int, name: str = LABELS, require:
             yield pieces, first, border[taken], parents[first_node + taken].astype(dtype)
 
     blocks.apply(_number_block, each=numbered())
-    return Regions(blocks, np.array(firsts), name)
+    return Regions(blocks, np.array(firsts))
 
 
 def _number_block(block: Block, numbering: tuple[int, int, Array, Array]) -> None:
@@ -109,8 +120,8 @@ def _number_block(block: Block, numbering: tuple[int, int, Array, Array]) -> Non
     block.put(IDS, ids)
 
 
-def _label_block(block: Block, name: str, diagonal: bool) -> _BlockEdges:
-    labels = block.get(name).reshape(block.shape)
+def _label_block(block: Block, diagonal: bool) -> _BlockEdges:
+    labels = block.get(CLASSES).reshape(block.shape)
     starts = np.empty((len(labels), -(-block.cols // 64)), np.uint64)
     pieces = np.empty(block.size + 1, np.uint32)
     count = kernels.label_runs(labels, block.cols, diagonal, starts.view(np.int64), pieces)
@@ -147,18 +158,29 @@ def _last_row(block: Block) -> Array:
     return _painted(starts, block.cols, pieces[-runs:], block.get(IDS))[0]
 
 
+def region_runs(block: Block) -> tuple[Array, Array, Array, Array]:
+    """The ID, row in the block, column and length of each stretch of one region or of nodata, in raster order."""
+    bits = np.unpackbits(block.get(STARTS).view(np.uint8), axis=1, count=block.cols, bitorder="little")
+    starts, ids = np.flatnonzero(bits.view(bool)), block.get(IDS)[block.get(PIECES)]
+    rows, cols = np.divmod(starts, block.cols)
+    is_new = np.append(True, ids[1:] != ids[:-1]) | (cols == 0)  # Merging may have made neighbouring runs one.
+    if not is_new.all():
+        starts, ids, rows, cols = (each[is_new] for each in (starts, ids, rows, cols))
+    return ids, rows, cols, np.diff(starts, append=block.size)
+
+
 def local_map(block: Block) -> tuple[Array, Array]:
     """The regions in a block, in order, and a map of their positions in that list, counted from 1."""
     ids, positions = np.unique(block.get(IDS), return_inverse=True)
     return ids[1:].astype(np.int64), paint(block, positions.astype(np.uint32))
 
 
-def region_classes(block: Block, name: str, local: Array, count: int) -> Array:
+def region_classes(block: Block, local: Array, count: int) -> Array:
     """The class of each of the `count` regions in a `local_map`."""
     classes = np.zeros(count + 1, np.uint16)
-    classes[local.ravel()] = block.get(name)
+    classes[local.ravel()] = block.get(CLASSES)
     return classes[1:]
 
 
-def _both_maps(block: Block, name: str, dtype: np.dtype) -> tuple[Array, Array]:
-    return block.get(name).reshape(block.shape), paint(block, block.get(IDS).astype(dtype, copy=False))
+def _both_maps(block: Block, dtype: np.dtype) -> tuple[Array, Array]:
+    return block.get(CLASSES).reshape(block.shape), paint(block, block.get(IDS).astype(dtype, copy=False))

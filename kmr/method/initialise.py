@@ -1,57 +1,41 @@
-"""Step 1: the initial centers."""
+"""Step 1: choose the initial centers, from levels of energy (eq. 8 and 9) or at random (eq. 3)."""
 
 import numpy as np
 
-from kmr.engine.blocks import ArraySource, Block, Blocks, cut
-from kmr.inputs.validity import LABELS, nth_valid
+from kmr.engine.blocks import Block
 from kmr.kernels.records import Array
-from kmr.method.partition import Partition, draw_from_block, draw_from_scene, label_dtype, own_distances, require_finite
+from kmr.method.drawing import draw_from_block, draw_from_scene
+from kmr.method.iterate import Starts
+from kmr.method.nearest.assign import label_dtype, own_distances
+from kmr.method.partition import Partition
 from kmr.method.preprocess import Features
-from kmr.method.tally import tally_labels
+from kmr.method.spectra import Spectra
+from kmr.method.tally import require_finite, tally_labels
+from kmr.method.valid import valid_mask
+from kmr.options import Options
 
-EXACT_PIXELS = 262_144
-"""Up to this many valid pixels, initialisation sees them all."""
-_SAMPLE_PIXELS = 16_384
-_SAMPLE_PER_CLASS = 64
-_ENERGIES, _DISTANCES = "energies", "distances"
-
-
-def sample_size(classes: int) -> int:
-    return min(EXACT_PIXELS, max(_SAMPLE_PIXELS, _SAMPLE_PER_CLASS * classes))
+_ENERGIES, _LEVELS, _DISTANCES = "energies", "energy levels", "distances to the centers so far"
 
 
-def seeding_sample(
-    blocks: Blocks, valid: list[int], features: Features, classes: int, seed: int
-) -> tuple[Blocks, Features]:
-    """The scene itself if it is small. Otherwise one pixel from each equal stretch of its valid pixels.
-
-    `valid` counts each block's valid pixels.
-    """
-    total, size = sum(valid), sample_size(classes)
-    if total <= EXACT_PIXELS:
-        return blocks, features
-    bounds = np.arange(size + 1) * total // size
-    ranks = np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])
-    firsts = np.cumsum([0, *valid[:-1]])
-    own = [
-        part - first for part, first in zip(np.split(ranks, np.searchsorted(ranks, firsts[1:])), firsts, strict=True)
-    ]
-    parts = [part.T for part in blocks.map(_pick_valid, features.bands, each=own)]
-    # Rows of 256 pixels let the sample be cut into blocks like any scene.
-    cube = np.zeros((len(features.bands), -(-size // 256), 256), np.result_type(*{part.dtype for part in parts}))
-    np.concatenate(parts, axis=1, out=cube.reshape(len(cube), -1)[:, :size])
-    sample = Blocks(cut([(ArraySource(cube), cube.shape)], {}), blocks.threads)
-    for block in sample.blocks:
-        block.put(LABELS, (np.arange(block.size) + block.start * block.cols < size).astype(np.uint8))
-    return sample, Features(tuple(range(len(cube))), features.size, features.means, features.deviations, features.angle)
+def initialise(spectra: Spectra, classes: int, options: Options, given: Array | None = None) -> Starts:
+    """The centers for each of `options.restarts` runs. `given` holds those of the first."""
+    starts = [] if given is None else [given]
+    with spectra.blocks.monitor.stage("initialise"):
+        for restart in range(len(starts), options.restarts):
+            starts.append(initial_centers(spectra.sample(classes, options.seed), classes, options, restart))
+    return Starts(starts, classes)
 
 
-def _pick_valid(block: Block, bands: tuple[int, ...], ranks: Array) -> Array:
-    return Features.plain(bands).spectra_at(block, nth_valid(block, ranks))
+def initial_centers(sample: Spectra, classes: int, options: Options, restart: int) -> Array:
+    """Informed centers are always the same, so a restart takes k-means++ in their place."""
+    if options.init == "informed" and not restart:
+        return informed_centers(sample, classes, options.init_clip)
+    return drawn_centers(sample, classes, options.init != "random", [options.seed, restart])
 
 
-def informed_centers(blocks: Blocks, features: Features, classes: int, clip: float) -> Array:
-    """The mean spectrum of each level of energy."""
+def informed_centers(spectra: Spectra, classes: int, clip: float) -> Array:
+    """The mean spectrum of each of `classes` equal levels of energy. `clip` percent at each end set no level."""
+    blocks, features = spectra.blocks, spectra.features
     energies = np.concatenate(list(blocks.map(_energies, features)))
     require_finite(energies)
     clipped = int(clip / 100 * (len(energies) - 1))
@@ -59,15 +43,16 @@ def informed_centers(blocks: Blocks, features: Features, classes: int, clip: flo
     low = energies[clipped]
     energies.partition(len(energies) - 1 - clipped)
     blocks.apply(_quantise, low, energies[-1 - clipped], classes)
-    tally = tally_labels(blocks, features, LABELS, classes)
+    tally = tally_labels(blocks, features, _LEVELS, classes)
+    blocks.apply(Block.drop, _LEVELS)
     centers = tally.means()[tally.counts > 0]
     require_finite(centers)
-    return centers if len(centers) == classes else Partition(blocks, features, centers, classes).centers
+    return centers if len(centers) == classes else Partition(spectra, centers, classes).centers
 
 
 @np.errstate(all="ignore")
 def _energies(block: Block, features: Features) -> Array:
-    valid = block.get(LABELS) > 0
+    valid = valid_mask(block).view(bool)
     if not valid.any():
         return np.zeros(0)
     cube, positions = features.cube(block)
@@ -88,6 +73,7 @@ def _energies(block: Block, features: Features) -> Array:
 def _quantise(block: Block, low: float, high: float, classes: int) -> None:
     energies = block.get(_ENERGIES)
     if energies is None:
+        block.put(_LEVELS, np.zeros(block.size, label_dtype(classes)))
         return
     if high > low:
         energies -= low
@@ -98,14 +84,14 @@ def _quantise(block: Block, low: float, high: float, classes: int) -> None:
     labels = levels = energies.clip(0, classes - 1, out=energies).astype(label_dtype(classes)) + 1
     if len(levels) < block.size:
         labels = np.zeros(block.size, levels.dtype)
-        labels[block.get(LABELS) > 0] = levels
-    block.put(LABELS, labels)
+        labels[valid_mask(block).view(bool)] = levels
+    block.put(_LEVELS, labels)
     block.drop(_ENERGIES)
 
 
-def drawn_centers(blocks: Blocks, features: Features, classes: int, by_distance: bool, seed: list[int]) -> Array:
+def drawn_centers(spectra: Spectra, classes: int, by_distance: bool, seed: list[int]) -> Array:
     """Pixels with distinct spectra: drawn evenly, or `by_distance` as k-means++ does. Fewer if the spectra run out."""
-    random = np.random.default_rng(seed)
+    blocks, features, random = spectra.blocks, spectra.features, np.random.default_rng(seed)
     centers = newest = np.zeros((0, features.size))
     while len(centers) < classes:
         newest = draw_from_scene(list(blocks.map(_draw_next, features, newest, by_distance, random.random(1))), random)
@@ -119,7 +105,7 @@ def drawn_centers(blocks: Blocks, features: Features, classes: int, by_distance:
 def _draw_next(
     block: Block, features: Features, newest: Array, by_distance: bool, fractions: Array
 ) -> tuple[float, Array]:
-    valid = block.get(LABELS) > 0
+    valid = valid_mask(block).view(bool)
     if not len(newest) or not valid.any():
         return draw_from_block(block, features, valid, fractions)
     distances = own_distances(block, features, valid.view(np.uint8), newest)

@@ -4,96 +4,19 @@ import copy
 
 import numpy as np
 
-from kmr import kernels
-from kmr.engine.blocks import Block, Blocks
-from kmr.engine.pixels import as_pixels, pad_bands
-from kmr.errors import InputError
-from kmr.inputs.validity import LABELS
-from kmr.kernels.records import Array, Pixels, Sketch
-from kmr.method.nearest.screen import Centers, scratch_for
-from kmr.method.nearest.sketch import NO_SKETCH, keep_sketch, new_sketch, plan_sketches, stored_sketch
+from kmr.engine.blocks import Block
+from kmr.kernels.records import Array
+from kmr.method.drawing import draw_from_block, draw_from_scene
+from kmr.method.nearest.assign import assign_again, assign_all, own_distances
+from kmr.method.nearest.screen import Centers
+from kmr.method.nearest.sketch import drop_sketch, plan_sketches
 from kmr.method.preprocess import Features
-from kmr.method.tally import Tally, tally_labels
+from kmr.method.spectra import Spectra
+from kmr.method.tally import Tally, require_finite, tally_labels
 
+_LABELS, _COPIED_LABELS = "k-means labels", "k-means labels of a copy"
 _CANCELLATION = 2.0**22
 """Sums are taken afresh once they have held this many times what is left in them."""
-_MOST_GATHERED = 0.3
-"""Beyond this share of a block, reading it all is quicker than picking pixels out."""
-
-
-def label_dtype(classes: int) -> np.dtype:
-    """Holds nodata, the classes and reject."""
-    return np.min_scalar_type(classes + 1)
-
-
-def assign_pixels(
-    pixels: Pixels, labels: Array, centers: Centers, tally: Tally, fresh: bool, sketch: Sketch = NO_SKETCH
-) -> int:
-    screen = centers.screen(pixels.tile.dtype, for_sketch=sketch is not NO_SKETCH)
-    return kernels.assign_labels(pixels, screen, scratch_for(screen), labels, tally.record, fresh, sketch)
-
-
-def as_validity(labels: Array, classes: int) -> Array:
-    """Labels of any earlier run, in the type for this many classes."""
-    return labels if labels.dtype == label_dtype(classes) else (labels > 0).astype(label_dtype(classes))
-
-
-def _start_block(block: Block, features: Features, name: str, centers: Centers, sketched: int) -> Tally:
-    labels, tally = as_validity(block.get(name), len(centers.values)), Tally.about(centers.values)
-    sketch = new_sketch(block, centers.sketch_basis) if centers.sketch_basis and block.index < sketched else NO_SKETCH
-    if labels.any():
-        assign_pixels(features.pixels(block), labels, centers, tally, True, sketch)
-    block.put(name, labels)
-    keep_sketch(block, sketch)
-    return tally
-
-
-def _reassign_block(
-    block: Block, features: Features, name: str, centers: Centers, sketched: int, origins: Array
-) -> tuple[int, Tally]:
-    labels, tally, unsettled = block.get(name), Tally.about(origins), None
-    if block.index < sketched:
-        screen, unsettled = centers.screen(np.dtype(np.float32), for_sketch=True), np.empty(block.size, np.int64)
-        unsettled = unsettled[
-            : kernels.find_unsettled(stored_sketch(block), screen, scratch_for(screen), labels, unsettled)
-        ]
-    if unsettled is None or len(unsettled) > _MOST_GATHERED * block.size:
-        changed = assign_pixels(features.pixels(block), labels, centers, tally, False) if labels.any() else 0
-    elif len(unsettled):
-        few = labels[unsettled]
-        changed = assign_pixels(as_pixels(*features.cube_at(block, unsettled)), few, centers, tally, False)
-        labels[unsettled] = few
-    else:
-        changed = 0
-    if changed:
-        block.put(name, labels)
-    return changed, tally
-
-
-def own_distances(block: Block, features: Features, labels: Array, centers: Array) -> Array:
-    """Each pixel's squared distance to its label's center; 0 for nodata and rejects."""
-    distances = np.empty(block.size)
-    kernels.distances_to_own(features.pixels(block), labels, pad_bands(centers), len(centers), distances)
-    return distances
-
-
-def draw_from_block(block: Block, features: Features, weights: Array, fractions: Array) -> tuple[float, Array]:
-    """The block's total weight, and the spectrum found at each fraction of it."""
-    running = np.cumsum(weights, dtype=np.float64)
-    if not 0 < running[-1] < np.inf:
-        return float(running[-1]), np.zeros((0, features.size))
-    targets = np.minimum(fractions * running[-1], np.nextafter(running[-1], 0))
-    return float(running[-1]), features.spectra_at(block, np.searchsorted(running, targets, side="right"))
-
-
-def draw_from_scene(draws: list[tuple[float, Array]], random: "np.random.Generator") -> Array:
-    """Settle each draw on one block's offer, in proportion to the blocks' weights. Empty if all weights are 0."""
-    weights = np.array([weight for weight, _ in draws])
-    require_finite(weights.sum())
-    if not weights.any():
-        return draws[0][1]
-    chosen = random.choice(len(draws), len(draws[weights.argmax()][1]), p=weights / weights.sum())
-    return np.array([draws[block][1][draw] for draw, block in enumerate(chosen)], np.float64)
 
 
 def _draw_distant(block: Block, features: Features, name: str, centers: Array, fractions: Array) -> tuple[float, Array]:
@@ -104,11 +27,6 @@ def _copy_labels(block: Block, old: str, new: str) -> None:
     block.put(new, block.get(old).copy())
 
 
-def require_finite(values: Array) -> None:
-    if not np.isfinite(values).all():
-        raise InputError("the values are too large to square in float64: if they mark missing data, pass --nodata")
-
-
 class Partition:
     """Pixels assigned to their nearest centers. The blocks keep the labels under `name`."""
 
@@ -116,9 +34,9 @@ class Partition:
     tally: Tally
     _peak: Array
 
-    def __init__(self, blocks: Blocks, features: Features, centers: Array, classes: int, name: str = LABELS) -> None:
+    def __init__(self, spectra: Spectra, centers: Array, classes: int) -> None:
         """Assign every valid pixel, adding or moving centers until `classes` have members or the spectra run out."""
-        self.blocks, self.features, self.name = blocks, features, name
+        self.blocks, self.features, self.name = spectra.blocks, spectra.features, _LABELS
         self._start(centers)
         self.fill_empty(classes)
         if not self.tally.counts.all():
@@ -126,11 +44,8 @@ class Partition:
 
     def assign(self, centers: Array, radii: Array | None = None) -> int:
         """Move the centers, reject what lies beyond `radii`, and return how many pixels changed class."""
-        self.centers, changed = centers, 0
-        origins = self.tally.origins[:, : self.features.size].copy()
-        for count, changes in self.blocks.map(_reassign_block, *self._assignment(radii), origins):
-            changed += count
-            self.tally.add_changes(changes)
+        self.centers, prepared = centers, Centers(centers, radii, self._basis)
+        changed = assign_again(self.blocks, self.features, self.name, prepared, self._sketched, self.tally)
         # An extreme pixel that passes through a class leaves its rounding error behind in the sums.
         self._peak = np.maximum(self._peak, self.tally.squares.sum(axis=1))
         left = self.tally.squares_about(self.tally.means()).sum(axis=1)
@@ -165,21 +80,22 @@ class Partition:
                 changed += self.assign(centers)
         return changed
 
-    def copy(self, name: str) -> "Partition":
-        self.blocks.apply(_copy_labels, self.name, name)
+    def copy(self) -> "Partition":
+        """One that can be changed without changing this. It lasts until the next copy is made."""
+        self.blocks.apply(_copy_labels, self.name, _COPIED_LABELS)
         twin = copy.copy(self)
-        twin.name, twin.tally = name, copy.deepcopy(self.tally)
+        twin.name, twin.tally = _COPIED_LABELS, copy.deepcopy(self.tally)
         return twin
 
-    def _start(self, centers: Array) -> None:
-        self.centers, total = centers, Tally.about(centers)
-        self._basis, self._sketched = plan_sketches(self.blocks, self.features, centers)
-        for part in self.blocks.map(_start_block, *self._assignment()):
-            total.absorb(part)
-        self._adopt(total)
+    def drop_sketches(self) -> None:
+        if self._sketched:
+            self.blocks.apply(drop_sketch)
 
-    def _assignment(self, radii: Array | None = None) -> tuple:
-        return self.features, self.name, Centers(self.centers, radii, self._basis), self._sketched
+    def _start(self, centers: Array) -> None:
+        self.centers = centers
+        self._basis, self._sketched = plan_sketches(self.blocks, self.features, centers)
+        rounds = [Centers(centers, None, self._basis)]
+        self._adopt(assign_all(self.blocks, self.features, self.name, rounds, self._sketched))
 
     def _adopt(self, tally: Tally) -> None:
         require_finite(tally.squares)

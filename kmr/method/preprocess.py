@@ -10,13 +10,16 @@ from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, gather, padded
 from kmr.kernels.records import LANES, Array, Pixels
 
-_ALWAYS_KEPT_BLOCKS = 1
 _buffers = threading.local()
 
 
 @dataclass(frozen=True)
 class Features:
-    """Band selection, then blurring to `size` values, standardising, and scaling to unit length."""
+    """How stored values become the spectra that are clustered, whose values are the features.
+
+    In order: take `bands`, average runs of them down to `size` values, standardise by `means` and `deviations`, and
+    under `angle` scale to unit length. A block may keep its features, under this object as their name.
+    """
 
     bands: tuple[int, ...]
     size: int
@@ -48,7 +51,7 @@ class Features:
         if rows is None:
             stored, positions = block.cube(self.bands)
             # Keep them only where that costs little memory or saves reading: never a float copy of a whole cube.
-            keep = 16 * self.size <= stored.itemsize * len(self.bands) or block.index < _ALWAYS_KEPT_BLOCKS
+            keep = 16 * self.size <= stored.itemsize * len(self.bands) or block.index == 0
             rows = np.empty((self.size, pitch)) if keep else _reused(self.size * pitch).reshape(self.size, pitch)
             self._compute(as_pixels(stored, positions), block.size, rows)
             if keep:

@@ -7,14 +7,18 @@ import numpy as np
 from kmr import kernels
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import aligned_zeros, pad_bands
+from kmr.errors import InputError
 from kmr.kernels.records import Array, Pixels, Sums
 from kmr.method.preprocess import Features
 
 
 @dataclass
 class Tally:
-    """Sums are taken about an origin that is one of the label's own pixels, so they are exact for integer data and
-    lose nothing to a large offset."""
+    """For each label: how many pixels have it, and the sums of their spectra and of their squares.
+
+    Sums are of differences from an origin, which is one of the label's own pixels. So they are exact for integer data
+    and lose nothing to a large offset.
+    """
 
     size: int
     """The number of bands. The arrays are padded beyond it."""
@@ -27,6 +31,7 @@ class Tally:
 
     @classmethod
     def about(cls, origins: Array) -> "Tally":
+        """An empty tally, with a label for each row of `origins`."""
         wide = pad_bands(origins)
         counts, rejects = np.zeros((2, len(wide)), np.int64)
         return cls(
@@ -88,6 +93,7 @@ class Tally:
         return np.where(self.counts[:, None] > 0, np.maximum(total, 0), 0)[:, : self.size]
 
     def sigmas(self, centers: Array) -> Array:
+        """Per label, the root mean square distance from its center, as eq. 6 defines it."""
         return np.sqrt(self.squares_about(centers).sum(axis=1) / np.maximum(self.counts - 1, 1))
 
     def into_moments(self) -> tuple[Array, Array]:
@@ -115,3 +121,18 @@ def tally_labels(blocks: Blocks, features: Features, name: str, count: int) -> T
     for part in blocks.map(_tally_block, features, name, count):
         total.absorb(part)
     return total
+
+
+def require_finite(values: Array) -> None:
+    if not np.isfinite(values).all():
+        raise InputError("the values are too large to square in float64: if they mark missing data, pass --nodata")
+
+
+def pool_means(means: Array, rows: Array, more_means: Array, shares: Array) -> Array:
+    """Take further pixels into the means of some regions. `shares` is their part of each region's new size.
+
+    Returns how far the further means lay from the old.
+    """
+    gaps = more_means - means[rows]
+    means[rows] += gaps * shares
+    return gaps

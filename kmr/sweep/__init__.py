@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kmr.engine.monitor import Progress
 from kmr.errors import require_extra
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_reference
-from kmr.inputs.scene import describe_scene
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, SweepAxes, real_number, split_settings
+from kmr.outputs.preview import PLOTTING
 from kmr.outputs.publish import publishing
-from kmr.pipeline.budget import EXTRA_BYTES
-from kmr.pipeline.job import Progress, open_job
+from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.sweep.study import Study
 
@@ -35,12 +35,12 @@ def sweep(
     tolerance = real_number("tolerance", tolerance, 0, MAX_TOLERANCE)
     # These size the memory budget for the largest run.
     widest = {"k": max(axes.k), "blur_bands": max((size for size in axes.blur_bands if size != "all"), default=None)}
-    described = describe_scene(scene)
-    sources = describe_references(described, edges, labels)
     request = Request.load(*split_settings(settings | widest))
+    described = request.describe(scene)
+    sources = describe_references(described, edges, labels)
     if sources:
-        request = replace(request, overhead=described.rows * described.cols * (BYTES_PER_PIXEL + 2 * len(sources)))
-    request = replace(request, overhead=request.overhead + EXTRA_BYTES["preview"])
+        request = replace(request, overhead=described.grid.size * (BYTES_PER_PIXEL + 2 * len(sources)))
+    request = replace(request, overhead=request.overhead + PLOTTING.resident)
     folder, table, report = Path(out_dir), f"{described.stem}_sweep.csv", f"{described.stem}_sweep.html"
     inputs = [file for source in (described, *(source for source, _ in sources)) for file in source.files]
     with publishing(folder, report, inputs + request.files, overwrite) as publication:

@@ -12,7 +12,7 @@ from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator
 
 from kmr.kernels.records import Array
-from kmr.method.iterate import AUTO_CLASSES
+from kmr.method.choose_k import AUTO_CLASSES
 from kmr.sweep.study import Study
 from kmr.version import __version__
 
@@ -52,7 +52,7 @@ def _sections(study: Study) -> Iterator[str]:
     if study.references:
         reason = f"It has the least disparity. Without a reference, <code>-k auto</code> picks {study.auto_k}."
     yield f"<h1>kmr sweep: {html.escape(scene.stem)}</h1>"
-    yield f"<p>{scene.rows:,} x {scene.cols:,} pixels, {len(study.job.selection.bands)} bands used.</p>"
+    yield f"<p>{scene.grid.rows:,} x {scene.grid.cols:,} pixels, {len(study.job.selection.bands)} bands used.</p>"
     yield f'<p class="advice"><b>Recommended: K = {study.recommended_k}.</b> {reason}</p>'
     yield from (f"<p>Note: {html.escape(note)}.</p>" for note in study.job.notes)
     yield "<h2>Iterations against convergence</h2>"

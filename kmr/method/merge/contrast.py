@@ -9,11 +9,11 @@ import numpy as np
 from kmr import kernels
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import as_pixels
-from kmr.inputs.validity import LABELS
 from kmr.kernels.records import LANES, Array, Pixels
+from kmr.method.classifier import CLASSES
 from kmr.method.preprocess import Features
 
-COORDINATES = "coordinates"
+COORDINATES = "merge coordinates"
 """Blocks keep their pixels' coordinates under this name, as (axes, rows, cols), with NaN for nodata."""
 AXES = 4
 _BLUR = (1, 4, 6, 4, 1)
@@ -66,7 +66,7 @@ def store_coordinates(blocks: Blocks, features: Features, centers: Array) -> Non
 
 def _project(block: Block, features: Features, projection: Projection) -> tuple[int, Array, Array, Array]:
     """Also returns the moments of the pixels and of their steps. Far outliers are left out: one would swamp them."""
-    labels = block.get(LABELS).reshape(block.shape)
+    labels = block.get(CLASSES).reshape(block.shape)
     coordinates = np.where(
         labels > 0, projection.apply(features.pixels(block), block).clip(-_FARTHEST, _FARTHEST), np.nan
     )

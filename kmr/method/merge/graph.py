@@ -12,7 +12,7 @@ from kmr.method.grow import IDS, Regions, local_map, paint, region_classes
 from kmr.method.merge import contrast
 from kmr.method.merge.contrast import Projection
 from kmr.method.preprocess import Features
-from kmr.method.tally import Tally
+from kmr.method.tally import Tally, pool_means
 
 MOST_AXES = 16
 _RECENT_CONTACTS = 1 << 15
@@ -45,7 +45,7 @@ def measure_regions(regions: Regions, space: Space) -> tuple[Graph, Array]:
     count = regions.count + 1
     means, sizes = np.zeros((count, padded(space.width)), np.float32), np.zeros(count, np.int64)
     classes = np.zeros(count, np.uint16)
-    shares = regions.blocks.map(_measure_block, regions.name, space)
+    shares = regions.blocks.map(_measure_block, space)
     for first, end, (ids, own_classes, own_sizes, own_means) in zip(
         regions.firsts, regions.firsts[1:], shares, strict=False
     ):
@@ -54,17 +54,15 @@ def measure_regions(regions: Regions, space: Space) -> tuple[Graph, Array]:
         means[first:end, columns] = own_means[known:]
         earlier = ids[:known]
         sizes[earlier] += own_sizes[:known]
-        means[earlier, columns] += (own_means[:known] - means[earlier, columns]) * (own_sizes[:known] / sizes[earlier])[
-            :, None
-        ]
+        pool_means(means[:, columns], earlier, own_means[:known], (own_sizes[:known] / sizes[earlier])[:, None])
     return Graph(np.arange(count, dtype=regions.dtype), sizes, means, means.shape[1]), classes
 
 
-def _measure_block(block: Block, name: str, space: Space) -> tuple[Array, Array, Array, Array]:
+def _measure_block(block: Block, space: Space) -> tuple[Array, Array, Array, Array]:
     ids, local = local_map(block)
     tally = Tally.of(space.pixels(block), local, len(ids))
     means = ((tally.means() - space.origin) / space.unit).clip(-1e15, 1e15).astype(np.float32)
-    return ids, region_classes(block, name, local, len(ids)), tally.counts, means
+    return ids, region_classes(block, local, len(ids)), tally.counts, means
 
 
 def find_contacts(regions: Regions, directions: int, spared: Array | None, priced: bool = False) -> tuple[Array, Array]:

@@ -1,11 +1,7 @@
-"""Prepare centers for the assignment kernels, with bounds on what float32 can get wrong.
+"""The screen: a float32 search for each pixel's nearest center, which also tells when its answer is certain.
 
-With x and c measured from a point near the centers, |x - c|^2 = |x|^2 + score, where score = |c|^2 - 2 x.c. The
-kernel computes a score that is never above the true one by more than the rounding due to |x|, and never below it by
-more than that plus the center's entry in `errors`. A pixel whose two best scores are closer than this is rechecked.
-
-Spectra of many bands lie close to a few axes. The dot products can be taken on those axes alone, and the part that the
-axes miss is bounded by the product of its lengths in the pixel and in the center. Axes affect speed, never a label.
+This file prepares the centers for it, with bounds on all that float32 can get wrong. A pixel whose two best centers lie
+within those bounds of each other is rechecked in float64. docs/exactness.md derives the bounds.
 """
 
 import functools

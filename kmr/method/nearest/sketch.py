@@ -2,16 +2,17 @@
 
 The first pass over a scene of many bands keeps each pixel's position on a few axes, and the length of what they miss.
 Later passes screen on that, and read only the pixels that change class or are too close to call.
+docs/exactness.md derives the bound that makes this safe.
 """
 
 import numpy as np
 
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import padded
-from kmr.inputs.validity import LABELS, nth_valid
 from kmr.kernels.records import GROUP, LANES, Array, Sketch
 from kmr.method.nearest.screen import OVERFLOW, Basis
 from kmr.method.preprocess import Features
+from kmr.method.valid import nth_valid, valid_count
 
 FEWEST_BANDS = 24
 _FEWEST_VALUES = 1 << 24
@@ -23,7 +24,7 @@ NO_SKETCH = Sketch(np.zeros(0, np.float32), np.zeros(0, np.int16))
 
 
 def sketch_allowance(pixels: int) -> int:
-    """Bytes."""
+    """The most bytes that the sketches of a scene may take."""
     return min(pixels * _bytes_per_pixel(max(_SIZES)), 6 * pixels + (110 << 20))
 
 
@@ -66,7 +67,7 @@ def plan_sketches(blocks: Blocks, features: Features, centers: Array) -> tuple[B
 
 
 def _sample(block: Block, features: Features, count: int) -> Array:
-    valid = np.count_nonzero(block.get(LABELS)) if count else 0
+    valid = valid_count(block) if count else 0
     if not valid:
         return np.zeros((0, features.size))
     return features.spectra_at(block, nth_valid(block, np.linspace(0, valid - 1, count).astype(np.int64)))
