@@ -4,17 +4,16 @@ Blocks are strips of whole rows whose height depends on the scene's shape alone,
 interleave, thread count, memory limit or cluster. Only a block's `Source` and `Store`, and the runner of the map, vary.
 """
 
-import contextlib
 import itertools
-import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from kmr.engine.monitor import Monitor
+from kmr.engine.threads import Threads
 from kmr.kernels.records import Array
 
 T = TypeVar("T")
@@ -24,6 +23,11 @@ BLOCK_PIXELS = 1 << 19
 
 def block_height(bands: int, cols: int) -> int:
     return max(1, min(BLOCK_PIXELS, BLOCK_VALUES // bands) // cols)
+
+
+def block_pixels(shape: tuple[int, ...]) -> int:
+    """In the largest block of a (bands, rows, cols) scene."""
+    return min(shape[1], block_height(shape[0], shape[2])) * shape[2]
 
 
 def row_ranges(shape: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -39,30 +43,27 @@ class Source(Protocol):
     def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
         """Those rows as (bands, rows, cols) in any interleave, and where `bands` are on its first axis."""
 
-    def kept(self, start: int, stop: int) -> Array | None:
-        """False where a mask hides all bands."""
 
-    def gaps(self, start: int, stop: int, bands: tuple[int, ...]) -> Array | None:
-        """True where a mask hides one band, as (bands, rows, cols)."""
+class Loader(Protocol):
+    """Makes the `Source` of some rows of a scene. It can be pickled, so that a Dask worker reads them itself."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]: ...
+
+    def load(self, rows: range, store: Any, threads: Threads, monitor: Monitor) -> Source: ...
 
 
 @dataclass(frozen=True)
 class ArraySource:
-    """A scene in memory, which may be a masked array."""
+    """Pixels that are in memory."""
 
     array: Array
-    mask: Array | None = None
+    first_row: int = 0
+    """The scene's row at which the array starts."""
 
     def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
-        rows = np.asarray(self.array)[:, start:stop]
+        rows = self.array[:, start - self.first_row : stop - self.first_row]
         return rows.astype(kernel_dtype(rows.dtype), copy=False), bands
-
-    def kept(self, start: int, stop: int) -> Array | None:
-        return None if self.mask is None else self.mask[start:stop]
-
-    def gaps(self, start: int, stop: int, bands: tuple[int, ...]) -> Array | None:
-        hidden = np.asarray(getattr(self.array, "mask", False))
-        return hidden[list(bands), start:stop] if hidden.ndim else None
 
 
 def kernel_dtype(stored: np.dtype) -> np.dtype:
@@ -84,6 +85,8 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class Block:
+    """Whole rows of a scene, from `start` up to `stop`. `get`, `put` and `drop` keep its arrays between steps."""
+
     index: int
     start: int
     stop: int
@@ -110,52 +113,6 @@ class Block:
 
     def drop(self, name: Hashable) -> None:
         self.store.pop((self.index, name), None)
-
-
-@dataclass
-class Monitor:
-    """Times the stages of a run, and tells `report(stage, done, total)` how far each has come."""
-
-    report: Callable[[str, int, int], None] | None = None
-    seconds: dict[str, float] = field(default_factory=dict)
-    label: str = ""
-
-    @contextlib.contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        began, self.label = time.perf_counter(), name
-        yield
-        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - began
-
-    def track(self, results: Iterable[T], total: int) -> Iterator[T]:
-        for done, result in enumerate(results, 1):
-            if self.report:
-                self.report(self.label, done, total)
-            yield result
-
-
-class Threads:
-    """Runs calls on a pool, in order, with only a few results waiting at any time."""
-
-    def __init__(self, count: int = 1) -> None:
-        self.count = count
-        self._pool = ThreadPoolExecutor(count, thread_name_prefix="kmr")
-
-    def starmap(self, function: Callable[..., T], calls: Iterable[tuple]) -> Iterator[T]:
-        calls = iter(calls)
-        leading = list(itertools.islice(calls, 2))
-        if self.count == 1 or len(leading) < 2:
-            yield from itertools.starmap(function, itertools.chain(leading, calls))
-            return
-        waiting: deque[Future[T]] = deque()
-        for call in itertools.chain(leading, calls):
-            waiting.append(self._pool.submit(function, *call))
-            if len(waiting) > 2 * self.count:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
 
 
 class Blocks:

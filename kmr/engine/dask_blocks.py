@@ -6,21 +6,18 @@ Each step is a pure task from a part's last state to its next, so Dask can redo 
 import functools
 import itertools
 import operator
-import os
-import socket
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kmr.engine.blocks import Block, Blocks, Monitor, T, Threads, cut, row_ranges
+import numpy as np
+
+from kmr.engine.blocks import ArraySource, Block, Blocks, Loader, T, cut, row_ranges
 from kmr.engine.dask_client import finished
+from kmr.engine.monitor import Monitor
 from kmr.engine.store import SpillingStore
-from kmr.errors import InputError
-from kmr.files.names import is_remote
-from kmr.inputs.readers.gdal import Handles
-from kmr.inputs.scene import Scene
-from kmr.inputs.source import SceneSource
+from kmr.engine.threads import Threads
 from kmr.kernels.records import Array
 
 _PARTS_PER_THREAD = 2
@@ -32,18 +29,9 @@ _UNLIMITED = 1 << 62
 class _Span:
     """Consecutive blocks of one scene."""
 
-    scene: Scene
-    bands: tuple[int, ...]
-    mask: Scene | None
+    loader: Loader
     first_index: int
     ranges: list[tuple[int, int]]
-
-
-def require_visible(files: Iterable[str]) -> None:
-    """On a worker, for files that the client has seen."""
-    for file in files:
-        if not is_remote(file) and not os.path.exists(file):
-            raise InputError(f"the Dask worker on {socket.gethostname()} cannot see {file}: put it on a shared disk")
 
 
 class _Part:
@@ -51,12 +39,8 @@ class _Part:
 
     def __init__(self, span: _Span) -> None:
         self.span, rows = span, range(span.ranges[0][0], span.ranges[-1][1])
-        for scene in filter(None, (span.scene, span.mask)):
-            require_visible(scene.files)
-            scene.require_unchanged()
-        self.source = SceneSource(span.scene, span.bands, span.mask, Handles(), rows)
         store = SpillingStore(_UNLIMITED, _UNLIMITED)
-        self.source.load(store, Threads(), Monitor(), may_map=False)
+        self.source = span.loader.load(rows, store, Threads(), Monitor())
         self._size = _UNLIMITED - store.room
 
     def __reduce__(self) -> tuple:
@@ -79,32 +63,26 @@ class _State(dict[Hashable, Array]):
 def _step(function: Callable[..., Any], shared: tuple, own: list[tuple], part: _Part, last: tuple | None) -> tuple:
     span, state = part.span, _State(last[0] if last else {})
     results = [
-        function(Block(span.first_index + n, *span.ranges[n], span.scene.cols, part.source, state), *shared, *extra)
+        function(
+            Block(span.first_index + n, *span.ranges[n], span.loader.shape[2], part.source, state), *shared, *extra
+        )
         for n, extra in enumerate(own)
     ]
     return state, results
 
 
 class DaskBlocks(Blocks):
-    def __init__(
-        self,
-        client: Any,
-        scenes: Sequence[Scene],
-        bands: tuple[int, ...],
-        mask: Scene | None,
-        threads: Threads,
-        monitor: Monitor,
-    ) -> None:
-        sources = [(SceneSource(scene, bands, mask, Handles(), range(0)), scene.shape) for scene in scenes]
-        super().__init__(cut(sources, {}), threads, monitor)
+    """Runs of consecutive blocks, the parts, are each held by one worker. Here the blocks have only their shapes."""
+
+    def __init__(self, client: Any, loaders: Sequence[Loader], threads: Threads, monitor: Monitor) -> None:
+        nothing = ArraySource(np.empty((0, 0, 0)))
+        super().__init__(cut([(nothing, loader.shape) for loader in loaders], {}), threads, monitor)
         slots = [worker for worker, count in sorted(client.nthreads().items()) for _ in range(count)]
         size = min(_MOST_BLOCKS_PER_PART, -(-len(self) // (_PARTS_PER_THREAD * max(1, len(slots)))))
         self._client, self._spans, first = client, [], 0
-        for scene in scenes:
-            ranges = row_ranges(scene.shape)
-            self._spans += [
-                _Span(scene, bands, mask, first + n, ranges[n : n + size]) for n in range(0, len(ranges), size)
-            ]
+        for loader in loaders:
+            ranges = row_ranges(loader.shape)
+            self._spans += [_Span(loader, first + n, ranges[n : n + size]) for n in range(0, len(ranges), size)]
             first += len(ranges)
         self._homes = list(itertools.islice(itertools.cycle(slots or [None]), len(self._spans)))
         self._parts = [self._submit(n, "read", functools.partial(_Part, span)) for n, span in enumerate(self._spans)]

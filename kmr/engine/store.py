@@ -9,16 +9,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from kmr.engine.memory import megabytes
 from kmr.errors import LimitError, OutputError
-from kmr.files.access import read_into
 from kmr.kernels.records import Array
-
-MEGABYTE = 1 << 20
-
-
-def megabytes(size: int) -> str:
-    """Rounded up, and as `--memory` takes it."""
-    return f"{-(-size // MEGABYTE)}MB"
+from kmr.platform.posix import read_into, reserve_space, write_from
 
 
 class _Spilled(NamedTuple):
@@ -29,7 +23,7 @@ class _Spilled(NamedTuple):
 
 
 class SpillingStore:
-    """Also the blocks' `Store`: arrays stay in memory while `room` lasts, and then go to scratch."""
+    """A `Store` whose arrays stay in memory while `room` lasts, and then go to scratch space. See `Budget`."""
 
     def __init__(self, limit: int, room: int, reserve: int = 0, for_more_threads: int = 0) -> None:
         self.limit, self.room, self.reserve, self._for_more_threads = limit, room, reserve, for_more_threads
@@ -39,10 +33,15 @@ class SpillingStore:
         self._end = 0
 
     def claim(self, size: int, leave: int = 0) -> bool:
+        """Take room for `size` bytes, if that leaves `leave` free."""
         with self._lock:
             fits = size <= self.room - leave
             self.room -= size * fits
             return fits
+
+    def release(self, size: int) -> None:
+        with self._lock:
+            self.room += size
 
     def require(self, size: int, purpose: str) -> None:
         """Make room for work that cannot be streamed, or refuse it."""
@@ -72,10 +71,7 @@ class SpillingStore:
                 self._file = self._file or tempfile.TemporaryFile(prefix="kmr-", dir=folder)  # noqa: SIM115
                 descriptor, offset = self._file.fileno(), self._end
                 self._end += size + -size % 4096
-                if hasattr(os, "posix_fallocate"):
-                    os.posix_fallocate(descriptor, offset, size + 1)
-                else:
-                    os.ftruncate(descriptor, self._end)
+                reserve_space(descriptor, offset, size + 1)
             except OSError as error:
                 raise OutputError(
                     f"no scratch space in {folder} ({error.strerror}): set TMPDIR or raise --memory"
@@ -111,9 +107,7 @@ class SpillingStore:
         fits = isinstance(old, _Spilled) and array.nbytes <= old.capacity
         offset, capacity = old[:2] if fits else (self.allocate(array.nbytes)[1], array.nbytes)
         assert self._file
-        data, written = np.ascontiguousarray(array).reshape(-1).view(np.uint8), 0
-        while written < len(data):
-            written += os.pwrite(self._file.fileno(), data[written:].data, offset + written)
+        write_from(self._file.fileno(), np.ascontiguousarray(array).reshape(-1).view(np.uint8), offset)
         return _Spilled(offset, capacity, array.dtype, array.shape)
 
     def close(self) -> None:

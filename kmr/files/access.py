@@ -18,6 +18,7 @@ from kmr.files.gdal import gdal_session
 from kmr.files.remote import MissingError, NetworkFault, with_retries
 from kmr.kernels.records import Array
 from kmr.platform.libgdal import libgdal
+from kmr.platform.posix import open_without_waiting, read_into
 
 _SAMPLE_BYTES = 16_384
 """Also the least that GDAL fetches and keeps. Longer reads go past its cache, which would read ahead."""
@@ -84,7 +85,7 @@ class LocalFile(File):
     def __init__(self, path: str) -> None:
         self.name, self._descriptor = path, -1
         try:
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Or a pipe would wait for its writer.
+            self._descriptor = open_without_waiting(path)
         except OSError as error:
             kind = MissingError if isinstance(error, FileNotFoundError) else InputError
             raise kind(f"cannot read {path}: {error.strerror}") from error
@@ -107,15 +108,6 @@ class LocalFile(File):
             os.close(self._descriptor)
         self._descriptor = -1
         super().close()
-
-
-def read_into(descriptor: int, target: Array, offset: int) -> None:
-    """Fill a flat array of bytes from an open file."""
-    while len(target):
-        count = os.preadv(descriptor, [target.data], offset)
-        if not count:
-            raise OSError(0, "the file shrank while it was being read")
-        target, offset = target[count:], offset + count
 
 
 class VirtualFile(File):
@@ -240,6 +232,6 @@ def exists(name: str) -> bool:
     return False
 
 
-def pieces(file: File, size: int = _LONGEST_REQUEST) -> Iterator[bytes]:
-    """The whole file, a piece at a time."""
+def read_in_parts(file: File, size: int = _LONGEST_REQUEST) -> Iterator[bytes]:
+    """The whole file, a part at a time."""
     return (file.read_at(offset, size) for offset in range(0, file.size, size))

@@ -40,6 +40,11 @@ def is_remote(name: str) -> bool:
     return bool(_REMOTE.search(name))
 
 
+def is_packed(name: str) -> bool:
+    """Whether it lies in an archive, which unpacks only from the start of a member on."""
+    return bool(re.search(r"/vsi(gzip|zip|tar)", name))
+
+
 def file_of(dataset: str) -> str:
     """The part of a dataset's name that names its file."""
     if os.path.lexists(dataset) or _URI.match(dataset) or not re.match(r"\w{2,}:", dataset):

@@ -1,6 +1,7 @@
 """What is recorded of a file, so that a later look can tell whether it has changed."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from kmr.files import names
@@ -29,7 +30,7 @@ def stamp_file(file: str, with_checksum: bool = True) -> Stamp:
     return stamp
 
 
-def are_unchanged(files: list[str], stamps: list[Stamp]) -> bool:
+def are_unchanged(files: Sequence[str], stamps: list[Stamp]) -> bool:
     """A quick look, during a run."""
     for file in filter(names.is_remote, files):
         forget(file)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from kmr.errors import OutputError
 from kmr.files import names
-from kmr.files.access import open_file, pieces
+from kmr.files.access import open_file, read_in_parts
 from kmr.files.sidecars import sidecars
 
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
@@ -43,6 +43,11 @@ class Location:
             if self._opened is None:
                 self._opened = self._make_stand_in()
             return self._opened
+
+    @property
+    def file(self) -> str:
+        """What kmr's own readers open, which take any name."""
+        return self.opened if self.is_copied else self.name
 
     def original(self, text: str) -> str:
         """A name that GDAL has reported, with the real file in place of its stand-in."""
@@ -76,7 +81,7 @@ class Location:
         for file in (outer, *sidecars(outer)):
             copies[file] = os.path.join(folder, os.path.basename(names.shown(file)) or "scene")
             with open_file(file) as source, open(copies[file], "wb") as target:
-                target.writelines(pieces(source))
+                target.writelines(read_in_parts(source))
         self._originals = {copy: file for file, copy in reversed(copies.items())}
         return copies[outer]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,12 +10,32 @@ from rasterio.enums import ColorInterp
 
 from kmr.engine.blocks import kernel_dtype
 from kmr.inputs.formats import envi
-from kmr.inputs.selection import Band
 
 T = TypeVar("T")
 _NANOMETRES = {"nm": 1, "nanometer": 1, "nanometre": 1, "um": 1e3, "µm": 1e3, "micron": 1e3, "micrometer": 1e3}
 _NANOMETRES |= {"micrometre": 1e3, "mm": 1e6, "millimeter": 1e6, "angstrom": 0.1}
 _NANOMETRES["\N{REPLACEMENT CHARACTER}m"] = 1e3  # A micro sign that was not saved as UTF-8.
+
+
+@dataclass(frozen=True)
+class Band:
+    dtype: str
+    nodata: float | None = None
+    good: bool | None = True
+    """None where the bad-band list cannot be read."""
+    opaque: float | None = None
+    """For a band tagged alpha, the value that means opaque."""
+    name: str | None = None
+    wavelength: float | None = None
+    """Nanometres."""
+    scale: float | None = None
+    offset: float | None = None
+    """None for an array, which cannot say."""
+
+
+def band_dtypes(dataset: Any) -> tuple[str, ...]:
+    """The types that the kernels will see."""
+    return tuple(kernel_dtype(np.dtype(dtype)).name for dtype in dataset.dtypes)
 
 
 def unless_garbled(read: Callable[[], T], default: T) -> T:
@@ -36,8 +57,7 @@ def describe_bands(dataset: Any, header: envi.Header | None) -> tuple[Band, ...]
     factor = (listed["reflectance scale factor"] or [1.0])[0]
     bands = []
     titles = unless_garbled(lambda: dataset.descriptions, [None] * count)
-    dtypes = [kernel_dtype(np.dtype(dtype)).name for dtype in dataset.dtypes]
-    columns = dtypes, dataset.nodatavals, dataset.colorinterp, titles, dataset.scales
+    columns = band_dtypes(dataset), dataset.nodatavals, dataset.colorinterp, titles, dataset.scales
     for index, (dtype, nodata, role, name, scale, offset) in enumerate(zip(*columns, dataset.offsets, strict=True)):
         wavelength = wavelengths[index] if wavelengths else envi.to_number(tags[index].get("wavelength", ""))
         nanometres = _nanometres(wavelength, tags[index].get("wavelength_units", units))

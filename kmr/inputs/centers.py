@@ -9,7 +9,7 @@ import numpy as np
 
 from kmr.errors import InputError
 from kmr.files.documents import read_text
-from kmr.inputs.selection import Cube
+from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.options import MAX_CLASSES
 
@@ -28,18 +28,18 @@ class GivenCenters:
     heading: list[str] | None
     """The columns' names, which a file may lack. None for an array."""
 
-    def for_scene(self, cube: Cube, bands: tuple[int, ...]) -> Array:
+    def for_scene(self, scene: Scene, bands: tuple[int, ...]) -> Array:
         """The spectra in the used bands. Rows may hold those, or all of the scene's."""
         values, width, heading = self.values, self.values.shape[1], [name.lower() for name in self.heading or ()]
-        names = [(cube.bands[band].name or "").lower() for band in bands]
+        names = [(scene.bands[band].name or "").lower() for band in bands]
         if len(set(names)) == len(names) and all(name and heading.count(name) == 1 for name in names):
             return values[:, [heading.index(name) for name in names]]
-        if width not in (len(bands), len(cube.bands)):
-            expected = " or ".join(map(str, sorted({len(bands), len(cube.bands)})))
-            hint = ": it seems to have a spectrum per column" if len(values) in (len(bands), len(cube.bands)) else ""
-            raise InputError(f"{self.name} has {width} values per row, but {cube.name} needs {expected}{hint}")
+        if width not in (len(bands), len(scene.bands)):
+            expected = " or ".join(map(str, sorted({len(bands), len(scene.bands)})))
+            hint = ": it seems to have a spectrum per column" if len(values) in (len(bands), len(scene.bands)) else ""
+            raise InputError(f"{self.name} has {width} values per row, but {scene.name} needs {expected}{hint}")
         listed = list(bands) if width == len(bands) else list(range(width))
-        wavelengths = np.array([cube.bands[band].wavelength or np.nan for band in listed])
+        wavelengths = np.array([scene.bands[band].wavelength or np.nan for band in listed])
         likely = [np.array(listed) + 1.0, np.arange(width), np.arange(width) + 1.0, wavelengths, wavelengths / 1000]
         if self.heading == [] and width > 2 and any(np.allclose(values[0], row, rtol=2e-3) for row in likely):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Where a raster lies: read from the input, written to every output, and compared between grids."""
+"""A grid of pixels and where it lies: read from the input, written to every output, and compared."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -95,6 +95,23 @@ class Georeference:
         if self.crs and self.transform is not None and not copy.crs:
             return "CRS"
         return "RPCs" if self.rpcs and not copy.rpcs else None
+
+
+@dataclass(frozen=True)
+class Grid:
+    rows: int
+    cols: int
+    georeference: Georeference = field(default_factory=Georeference)
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.cols
+
+    def difference(self, other: "Grid") -> str | None:
+        """How the two grids differ, as far as both are known."""
+        if (other.rows, other.cols) != (self.rows, self.cols):
+            return f"{other.rows} x {other.cols} pixels against {self.rows} x {self.cols}"
+        return self.georeference.difference(other.georeference, (self.rows, self.cols))
 
 
 def same_crs(first: Any, second: Any) -> bool:

@@ -2,9 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 
 from kmr.errors import InputError
@@ -13,20 +14,22 @@ from kmr.files.access import exists, open_file
 from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.files.remote import with_retries
 from kmr.files.sidecars import files_behind, is_vrt, sidecars
+from kmr.files.stamps import stamp_file
 from kmr.files.standins import Location
 from kmr.inputs.bands import describe_bands
 from kmr.inputs.formats import envi
 from kmr.inputs.formats.integrity import HIDES_FAILED_READS, check_archive, check_dataset
-from kmr.inputs.formats.raw import Layout
 from kmr.inputs.formats.tiff import TiffImage
-from kmr.inputs.grid import Georeference
-from kmr.inputs.readers.tiff import Unpacker
-from kmr.inputs.selection import Band
-from kmr.options import MAX_BANDS
+from kmr.inputs.grid import Georeference, Grid
+from kmr.inputs.readers.derived import FlagReader
+from kmr.inputs.readers.gdal import GdalGapReader, GdalReader, Opener
+from kmr.inputs.readers.raw import RawReader
+from kmr.inputs.readers.reader import Reader
+from kmr.inputs.readers.stack import StackReader
+from kmr.inputs.readers.tiff import TiffReader
+from kmr.inputs.scene import Scene, check_limits
+from kmr.inputs.stems import dataset_stem, is_named_whole
 
-MAX_SIDE = 1_000_000
-MAX_PIXELS = 1 << 36
-_INTERLEAVES = {"bsq": "band", "bil": "line", "bip": "pixel"}
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _COPIED_STARTS = (b"CDF", b"PCIDSK", b"RUU CROSS", b"\x1f\x8b")
 """Classic NetCDF, PCIDSK and PCRaster, whose drivers hide failed reads; and gzip, which cannot be read in parts."""
@@ -42,59 +45,7 @@ class ContainerError(InputError):
         super().__init__(f"{name} is a container: name one of its subdatasets, or --stack several: {listed}")
 
 
-@dataclass(frozen=True)
-class Raster:
-    name: str
-    """As the user gave it, less any credentials."""
-    location: Location
-    stem: str
-    driver: str
-    rows: int
-    cols: int
-    bands: tuple[Band, ...]
-    georeference: Georeference
-    files: tuple[str, ...]
-    chunk: tuple[int, int]
-    """The rows and columns that GDAL decodes at once."""
-    interleave: str
-    """`band`, `line` or `pixel`."""
-    is_sequential: bool
-    """Whether reading a row means decoding all before it."""
-    masks: str | None
-    """`shared` or `own`, if the bands have a mask that is neither nodata nor alpha."""
-    has_palette: bool
-    layout: Layout | None = None
-    """Set if the pixels lie uncompressed in `pixel_file`."""
-    unpacker: Unpacker | None = None
-    is_gzipped: bool = False
-    identity: str = ""
-    """Of the name that it was given by."""
-    open_settings: dict[str, str] = field(default_factory=dict)
-    """What GDAL is to be set to while it reads this raster."""
-    notes: tuple[str, ...] = ()
-    dataset: Any = field(default=None, repr=False)
-    """The caller's open dataset, where it cannot be opened again by name."""
-
-    @property
-    def pixel_file(self) -> str:
-        """The file that `layout` or `unpacker` describes."""
-        return "/vsigzip/" * self.is_gzipped + (self.location.opened if self.location.is_copied else self.location.name)
-
-    @property
-    def is_mappable(self) -> bool:
-        return bool(self.layout and not self.layout.is_padded and not self.pixel_file.startswith("/vsi"))
-
-
-def check_limits(name: str, shape: tuple[int, ...]) -> None:
-    bands, rows, cols = shape
-    if bands > MAX_BANDS or max(rows, cols) > MAX_SIDE or rows * cols > MAX_PIXELS:
-        raise InputError(
-            f"{name} claims {rows:,} rows, {cols:,} columns and {bands:,} bands, but kmr takes at most "
-            f"{MAX_SIDE:,} a side, {MAX_PIXELS:,} pixels and {MAX_BANDS:,} bands"
-        )
-
-
-def describe_raster(source: Any) -> Raster:
+def describe_raster(source: Any) -> Scene:
     """`source` is a file, an ENVI header, anything else that GDAL opens by name, or an open dataset."""
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "dataset_mask") or source.closed:
@@ -103,8 +54,7 @@ def describe_raster(source: Any) -> Raster:
         if is_plain_file:
             return describe_raster(source.name)
         with gdal_session(f"cannot read {source.name}", source=source.name):
-            raster = _describe(source, source.name, Location(source.name), None)
-        return replace(raster, is_sequential=True, dataset=source)
+            return _stamped(_describe(source, source.name, Opener(Location(source.name), borrowed=source), None))
     name = os.fspath(source)
     try:
         with gdal_session(f"cannot read {names.shown(name)}", source=name):
@@ -113,7 +63,7 @@ def describe_raster(source: Any) -> Raster:
         raise InputError(f"cannot read {error.filename or name}: {error.strerror}") from error
 
 
-def _describe_file(name: str) -> Raster:
+def _describe_file(name: str) -> Scene:
     if not names.is_virtual(name) and names.file_of(name) == name and not re.match(r"\w{2,}:", name):
         if os.path.isdir(name) and not name.rstrip("/").lower().endswith(".zarr"):
             raise InputError(f"{name} is a folder: use kmr batch for many scenes, or --stack for one file per band")
@@ -125,14 +75,18 @@ def _describe_file(name: str) -> Raster:
         if not names.is_remote(file) and not os.path.isdir(file):
             open_file(file).close()  # Refuses a pipe, on which GDAL would wait for ever.
     location = Location(whole, _needs_copy(whole, files))
-    raster = _describe_location(name, location)
-    if raster.driver in HIDES_FAILED_READS and not raster.layout and names.is_remote(location.opened):
-        raster = _describe_location(name, Location(whole, is_copied=True))
-    if raster.location.name != whole:  # It was named by its header.
-        files = files_behind(raster.location.name)
-    return replace(
-        raster, identity=names.identity(name), files=tuple(dict.fromkeys([*files[:1], *raster.files, *files]))
-    )
+    scene = _describe_location(name, location, files)
+    if (
+        scene.drivers[0] in HIDES_FAILED_READS
+        and isinstance(scene.reader, GdalReader)
+        and names.is_remote(location.opened)
+    ):
+        scene = _describe_location(name, Location(whole, is_copied=True), files)
+    return _stamped(replace(scene, identity=names.identity(name)))
+
+
+def _stamped(scene: Scene) -> Scene:
+    return replace(scene, stamps=[stamp_file(file) for file in scene.files])
 
 
 def _needs_copy(whole: str, files: list[str]) -> bool:
@@ -151,21 +105,23 @@ def _needs_copy(whole: str, files: list[str]) -> bool:
         )
 
 
-def _describe_location(name: str, location: Location) -> Raster:
-    file = names.file_of(location.opened if location.is_copied else location.name)
+def _describe_location(name: str, location: Location, files: list[str]) -> Scene:
+    """`files` are those that are known to lie behind it."""
+    file = names.file_of(location.file)
     check_archive(file)
     if envi.is_header(file):
         header, data = envi.read_header(file), envi.data_beside(file)
         name = _renamed(name, location.original(file), location.original(data))
         location, file = location.beside(data), data
+        files = files_behind(location.name)
     else:
-        header = envi.header_of(file) if file == location.name or location.is_copied else None
+        header = envi.header_of(file) if file == location.file else None
     if header and header.file_type != "tiff" and not envi.has_own_format(file):
-        return _describe_envi(name, location, header, file)
+        return _describe_envi(name, Opener(location, files=tuple(files)), header, file)
     beside = envi.header_beside(file) if not header and exists(file) else None
     header = header or (envi.read_header(beside) if beside else None)
     header = header if header and header.file_type == "tiff" else None
-    return with_retries(location.opened, lambda: _describe_by_gdal(name, location, header))
+    return with_retries(location.opened, lambda: _describe_by_gdal(name, Opener(location, files=tuple(files)), header))
 
 
 def _renamed(name: str, header: str, data: str) -> str:
@@ -174,36 +130,38 @@ def _renamed(name: str, header: str, data: str) -> str:
     return names.shown(name).removesuffix(old) + new
 
 
-def _describe_envi(name: str, location: Location, header: envi.Header, data: str) -> Raster:
-    layout = header.layout()
+def _describe_envi(name: str, opener: Opener, header: envi.Header, data: str) -> Scene:
+    layout, location = header.layout(), opener.location
     check_limits(header.path, layout.shape)
     with envi.open_metadata(header, data) as dataset:
-        raster = _describe(dataset, name, location, header)
+        scene = _describe(dataset, name, opener, header)
     if header.is_gzipped and names.is_remote(data):
         location = Location(data, is_copied=True)
-        data = location.opened
-    masks = None
-    if exists(mask := names.with_suffix(data, ".msk")):
-        with open_dataset(Location(mask).opened) as dataset:
-            masks = "shared" if dataset.count == 1 else "own"
-    files = [names.outer_file(location.name), names.outer_file(location.original(header.path))]
-    return replace(
-        raster,
-        location=location,
-        files=tuple(files),
-        is_sequential=raster.is_sequential or header.is_gzipped,
-        interleave=_INTERLEAVES[layout.interleave] if layout.shape[0] > 1 else "band",
-        masks=masks,
-        layout=layout,
-        is_gzipped=header.is_gzipped,
-        notes=tuple(envi.check_data(header, data)),
+    notes = envi.check_data(header, location.file)
+    reader = RawReader(layout, scene.grid, location, header.is_gzipped)
+    return replace(scene, reader=reader, gaps=_mask_beside(data, scene.grid), notes=tuple(notes))
+
+
+def _mask_beside(data: str, grid: Grid) -> Reader | None:
+    """The gaps that a .msk file gives, for a raster that GDAL itself does not open."""
+    if not exists(file := names.with_suffix(data, ".msk")):
+        return None
+    opener = Opener(Location(file))
+    with open_dataset(opener.location.opened) as dataset:
+        shown = GdalReader(dataset, grid, opener)
+    return StackReader.of(
+        [FlagReader(StackReader([(shown, band)], grid), _is_zero) for band in shown.whole.bands], grid
     )
 
 
-def _describe_by_gdal(name: str, location: Location, header: envi.Header | None) -> Raster:
-    opened, image, settings = location.opened, None, {}
-    file = names.file_of(opened)
-    if file == opened and exists(file):
+def _is_zero(cube: np.ndarray) -> np.ndarray:
+    return cube[0] == 0
+
+
+def _describe_by_gdal(name: str, opener: Opener, header: envi.Header | None) -> Scene:
+    location, image = opener.location, None
+    file = names.file_of(location.opened)
+    if file == location.opened and exists(file):
         with open_file(file) as stream:
             image = TiffImage.of(stream) if stream.read_at(0, 4) in _TIFF_STARTS else None
     if names.is_remote(file):
@@ -211,22 +169,19 @@ def _describe_by_gdal(name: str, location: Location, header: envi.Header | None)
             with open_file(sidecar) as stream:
                 stream.preload(0, min(stream.size, 1 << 20))
         if image or (envi.has_own_format(file) and not is_vrt(file)):
-            settings = _only_these(file, beside)
-    with gdal_settings(settings), open_dataset(opened) as dataset:
-        if dataset.driver == "ENVI":  # Under a name that usually means another format.
-            own = envi.read_header(next(filter(envi.is_header, dataset.files)))
-            return _describe_envi(name, location, own, file) if own else _describe(dataset, name, location, None)
-        raster = replace(_describe(dataset, name, location, header), open_settings=settings)
+            opener = replace(opener, settings=_only_these(file, beside))
+    with gdal_settings(opener.settings), open_dataset(location.opened) as dataset:
+        # ENVI data may go by a name that usually means another format.
+        if dataset.driver == "ENVI" and (own := envi.read_header(next(filter(envi.is_header, dataset.files)))):
+            return _describe_envi(name, opener, own, file)
+        scene = _describe(dataset, name, opener, header)
         check_dataset(dataset, file)
-        if not image or dataset.driver != "GTiff":
-            return raster
-        shape, dtype = (dataset.count, *dataset.shape), raster.bands[0].dtype
-    return replace(
-        raster,
-        interleave="pixel" if image.depth > 1 else "band",
-        layout=image.layout(shape, dtype),
-        unpacker=image.unpacker(shape, dtype, names.is_remote(file)),
-    )
+    if image and scene.drivers == ("GTiff",):
+        if layout := image.layout(scene.shape, scene.reader.dtypes[0]):
+            return replace(scene, reader=RawReader(layout, scene.grid, location))
+        if chunks := image.chunks(scene.shape, scene.reader.dtypes[0], names.is_remote(file)):
+            return replace(scene, reader=TiffReader(chunks, scene.grid, location))
+    return scene
 
 
 def _only_these(file: str, beside: list[str]) -> dict[str, str]:
@@ -236,8 +191,8 @@ def _only_these(file: str, beside: list[str]) -> dict[str, str]:
     return {"CPL_VSIL_CURL_ALLOWED_EXTENSIONS": ",".join(os.path.basename(name) for name in (file, *beside))}
 
 
-def _describe(dataset: Any, name: str, location: Location, header: envi.Header | None) -> Raster:
-    shown = names.shown(name)
+def _describe(dataset: Any, name: str, opener: Opener, header: envi.Header | None) -> Scene:
+    shown, location = names.shown(name), opener.location
     if not dataset.count:
         if dataset.subdatasets:
             raise ContainerError(shown, [_as_named(each, name, location) for each in dataset.subdatasets])
@@ -249,26 +204,21 @@ def _describe(dataset: Any, name: str, location: Location, header: envi.Header |
         )
     flags = [set(band) for band in dataset.mask_flag_enums]
     masked = [not band & {MaskFlags.all_valid, MaskFlags.alpha} and band != {MaskFlags.nodata} for band in flags]
-    is_archived = bool(re.search(r"/vsi(gzip|zip|tar)", location.name))
     reported = [names.outer_file(names.absolute(location.original(file))) for file in dataset.files]
+    if header:
+        reported.insert(0, names.outer_file(location.original(header.path)))
     # Of a VRT's remote tiles, `files_behind` knows the names that open.
     files = [file for file in reported if os.path.isfile(file) or (names.is_remote(file) and dataset.driver != "VRT")]
-    return Raster(
+    grid = Grid(dataset.height, dataset.width, Georeference.of(dataset).relocated(location))
+    is_shared = all(MaskFlags.per_dataset in band for band in flags)
+    return Scene(
         name=shown,
-        location=location,
         stem=dataset_stem(name, header is not None and is_named_whole(location.name, location.original(header.path))),
-        driver=dataset.driver,
-        rows=dataset.height,
-        cols=dataset.width,
         bands=describe_bands(dataset, header),
-        georeference=Georeference.of(dataset).relocated(location),
-        files=tuple(files),
-        chunk=dataset.block_shapes[0],
-        interleave=dataset.tags(ns="IMAGE_STRUCTURE").get("INTERLEAVE", "band").lower()
-        if dataset.count > 1
-        else "band",
-        is_sequential=is_archived or dataset.driver in ("PNG", "JPEG", "GIF", "WEBP"),
-        masks=None if not any(masked) else "shared" if all(MaskFlags.per_dataset in band for band in flags) else "own",
+        reader=GdalReader(dataset, grid, opener),
+        gaps=GdalGapReader(dataset, grid, opener, is_shared) if any(masked) else None,
+        files=tuple(dict.fromkeys([*opener.files[:1], *files, *opener.files])),
+        drivers=(dataset.driver,),
         has_palette=ColorInterp.palette in dataset.colorinterp,
     )
 
@@ -277,18 +227,3 @@ def _as_named(subdataset: str, name: str, location: Location) -> str:
     """With the container's file spelled as the user spelled it."""
     typed = names.outer_file(name)
     return location.original(subdataset).replace(names.outer_file(location.name), typed, os.path.exists(typed))
-
-
-def is_named_whole(data: str, header: str) -> bool:
-    """Whether an ENVI data file has dots in its name but no extension, as its header's name shows."""
-    data, header = names.shown(data), names.shown(header)
-    suffix = os.path.splitext(data)[1].lower()
-    return header[:-4] == data and suffix not in envi.DATA_SUFFIXES and not envi.has_own_format(data)
-
-
-def dataset_stem(name: str, is_whole: bool = False) -> str:
-    """The STEM of a dataset's outputs: its file's, followed by the name of any subdataset."""
-    file = names.file_of(name)
-    base = os.path.basename(names.shown(file).rstrip("/")).removesuffix(".gz")
-    variable = re.sub(r"[^\w.-]+", "_", name.rpartition(file)[2]).strip("_") * (not name.startswith("vrt://"))
-    return (base if is_whole else os.path.splitext(base)[0]) + f"_{variable}" * bool(variable)

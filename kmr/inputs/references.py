@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from kmr.errors import InputError, UsageError
-from kmr.inputs.readers.gdal import Handles
-from kmr.inputs.scene import Scene, describe_scene, require_same_grid
-from kmr.inputs.source import nonzero_pixels, read_rows
+from kmr.inputs.masks import nonzero_reader
+from kmr.inputs.missing import is_missing
+from kmr.inputs.opening import describe_scene
+from kmr.inputs.readers.handles import Handles
+from kmr.inputs.readers.reader import Reader
+from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Outline
 
@@ -35,7 +38,7 @@ def describe_references(grid: Scene, edges: Any, labels: Any) -> list[tuple[Scen
         raise UsageError("give --edges or --labels, not both")
     found = [describe_scene(source, spectral=False) for source in (edges if labels is None else [labels])]
     for scene in found:
-        require_same_grid(grid, scene)
+        grid.require_same_grid(scene)
     return [(scene, labels is not None) for scene in found]
 
 
@@ -43,15 +46,15 @@ def read_reference(scene: Scene, holds_labels: bool, unlabelled: float | None = 
     if holds_labels:
         values, valid = read_labels(scene, unlabelled)
         return Reference(scene, Outline.of_map(values, valid), (values, valid))
-    cube = _read_whole(scene)
+    cube = read_whole(scene.reader)
     # Edge maps often declare their background, 0, as nodata.
     ignored = _missing(scene, cube) & (cube[0] != 0)
-    return Reference(scene, Outline(nonzero_pixels(scene, cube), ignored))
+    return Reference(scene, Outline(read_whole(nonzero_reader(scene))[0].view(bool), ignored))
 
 
 def read_labels(scene: Scene, unlabelled: float | None) -> tuple[Array, Array]:
     """One value per pixel, where each colour of an RGB picture is a label."""
-    cube = _read_whole(scene)
+    cube = read_whole(scene.reader)
     planes = [plane for index, plane in enumerate(cube) if index not in scene.alpha_bands]
     if len(planes) > 1 and (len(planes) != 3 or cube.dtype != np.uint8):
         raise InputError(f"{scene.name} has {len(cube)} bands, but a map of regions or labels has one, or RGB colours")
@@ -61,18 +64,18 @@ def read_labels(scene: Scene, unlabelled: float | None) -> tuple[Array, Array]:
     valid = ~_missing(scene, cube) & (True if unlabelled is None else values != unlabelled)
     for index in scene.alpha_bands:
         valid &= cube[index] != 0
-    if isinstance(scene.array, np.ma.MaskedArray):
-        valid &= ~np.ma.getmaskarray(scene.array).any(axis=0)
+    if scene.gaps:
+        valid &= ~read_whole(scene.gaps).any(axis=0)
     return values, valid
 
 
 def _missing(scene: Scene, cube: Array) -> Array:
     missing = np.ones(cube.shape[1:], bool)
     for band, plane in zip(scene.bands, cube, strict=True):
-        missing &= (plane != plane) | (False if band.nodata is None else plane == band.nodata)
+        missing &= is_missing(plane, band)
     return missing
 
 
-def _read_whole(scene: Scene) -> Array:
+def read_whole(reader: Reader) -> Array:
     with contextlib.closing(Handles()) as handles:
-        return read_rows(scene, handles, 0, scene.rows)
+        return reader.fetch(reader.whole, handles)

@@ -1,13 +1,12 @@
 """Uncompressed cubes, used where they lie: no decoding and, where the file can be mapped, no copy."""
 
-import mmap
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kmr.kernels.records import Array
+from kmr.platform.posix import map_range
 
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
 
@@ -58,16 +57,12 @@ class Layout:
         shape = (self.shape[0], -1, self.shape[2])
         return self._as_cube(flat.reshape([shape[axis] for axis in _AXES[self.interleave]]))
 
-    def map(self, descriptor: int, start: int, stop: int, access: int = mmap.ACCESS_READ) -> Array:
+    def map(self, descriptor: int, start: int, stop: int, writable: bool = False) -> Array:
         """Map those rows of a file without padding. They leave the process's memory when the array does."""
         is_planar = self.interleave == "bsq"
         row_bytes = self.nbytes // self.shape[1]
         first, size = (0, self.nbytes) if is_planar else (start * row_bytes, (stop - start) * row_bytes)
-        slack = (self.offset + first) % mmap.ALLOCATIONGRANULARITY
-        if os.fstat(descriptor).st_size < self.end:
-            raise OSError(0, "the file shrank while it was being read")
-        mapped = mmap.mmap(descriptor, size + slack, access=access, offset=self.offset + first - slack)
-        cube = self.arrange(np.frombuffer(mapped, self.dtype, offset=slack))
+        cube = self.arrange(np.frombuffer(map_range(descriptor, self.offset + first, size, writable), self.dtype))
         return cube[:, start:stop] if is_planar else cube
 
     def read(

@@ -7,7 +7,6 @@ import numpy as np
 
 from kmr.files.access import File
 from kmr.inputs.formats.raw import Layout
-from kmr.inputs.readers.tiff import Unpacker
 from kmr.kernels.records import Array
 
 _TAGS = {
@@ -40,6 +39,20 @@ _UNCOMPRESSED, _DEFLATE = 1, (8, 32946)
 _MOST_DIRECTORIES = 32
 _SMALLEST_UNPACKED = 1 << 16
 """Bytes. On smaller uncompressed chunks, Python's time for each outweighs GDAL's copies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chunks:
+    """Strips or tiles that kmr can unpack itself."""
+
+    places: Array
+    """By plane, row and column of chunks: the offset and the size in the file."""
+    shape: tuple[int, int, int]
+    """A chunk's rows, columns and bands."""
+    dtype: np.dtype
+    is_deflated: bool
+    predictor: int
+    """As TIFF numbers them: 1 is none, 2 takes differences of values, and 3 of floats' bytes."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,7 @@ class TiffImage:
         are_exact = np.array_equal(self.sizes, heights * shape[2] * self.depth * stored.itemsize)
         return layout if are_exact and (np.diff(self.offsets) == self.sizes[:-1]).all() else None
 
-    def unpacker(self, shape: tuple[int, int, int], dtype: str, is_remote: bool) -> Unpacker | None:
+    def chunks(self, shape: tuple[int, int, int], dtype: str, is_remote: bool) -> Chunks | None:
         """For chunks that are deflated, or plain and either large or remote, where GDAL would fetch some twice."""
         stored, (bands, rows, cols), depth = self._stored_dtype(shape, dtype), shape, self.depth
         is_deflated = self._tag("compression") in _DEFLATE
@@ -98,7 +111,7 @@ class TiffImage:
         if not (is_worthwhile and is_known and len(self.sizes) == np.prod(grid) and self.sizes.all()):
             return None
         places = np.stack([self.offsets, self.sizes], axis=-1).reshape(*grid, 2)
-        return Unpacker(places, (height, width, depth), rows, stored, is_deflated, predictor)
+        return Chunks(places, (height, width, depth), stored, is_deflated, predictor)
 
     @property
     def depth(self) -> int:

@@ -3,13 +3,18 @@
 import ctypes
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from kmr.errors import InputError
 from kmr.files import names
-from kmr.files.access import File
+from kmr.files.access import File, open_file
+from kmr.files.gdal import gdal_session
+from kmr.files.standins import Location
+from kmr.inputs.formats.tiff import Chunks
+from kmr.inputs.grid import Grid
+from kmr.inputs.readers.handles import Handles
+from kmr.inputs.readers.reader import Reader, Window
 from kmr.kernels.records import Array
 from kmr.platform.libgdal import libgdal
 
@@ -17,26 +22,29 @@ _BATCH_BYTES = 1 << 18
 """Thin strips are unpacked this much at a time, so that NumPy is called once for many."""
 
 
-@dataclass(frozen=True, eq=False)
-class Unpacker:
-    places: Array
-    """By plane, row and column of chunks: the offset and the size in the file."""
-    shape: tuple[int, int, int]
-    """A chunk's rows, columns and bands."""
-    image_rows: int
-    dtype: np.dtype
-    is_deflated: bool
-    predictor: int
-    """As TIFF numbers them: 1 is none, 2 takes differences of values, and 3 of floats' bytes."""
+class TiffReader(Reader):
+    def __init__(self, chunks: Chunks, grid: Grid, location: Location) -> None:
+        self._chunks, self.grid, self._location = chunks, grid, location
+        planes, (*_, depth) = len(chunks.places), chunks.shape
+        self.dtypes, self.chunk = (chunks.dtype.name,) * (planes * depth), chunks.shape[:2]
+        self.is_interleaved = self.prefers_interleaved = depth > 1
+        self.is_sequential = names.is_packed(location.name)
 
-    def read(self, file: File, bands: Sequence[int], rows: tuple[int, int], cols: tuple[int, int], out: Array) -> None:
-        """Fill `out`, as (bands, rows, cols). Bands count from 0."""
-        height, width, depth = self.shape
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        with gdal_session("cannot inflate"), handles.lend(open_file, self._location.file) as file:
+            self._read(
+                file, window.bands, (window.rows.start, window.rows.stop), (window.cols.start, window.cols.stop), out
+            )
+
+    def _read(self, file: File, bands: Sequence[int], rows: tuple[int, int], cols: tuple[int, int], out: Array) -> None:
+        height, width, depth = self._chunks.shape
         down, across = range(rows[0] // height, -(-rows[1] // height)), range(cols[0] // width, -(-cols[1] // width))
-        places = self.places[[0] if depth > 1 else list(bands), down.start : down.stop, across.start : across.stop]
+        places = self._chunks.places[
+            [0] if depth > 1 else list(bands), down.start : down.stop, across.start : across.stop
+        ]
         file = file.prefetched(places[..., 0], places[..., 1])
-        batch = min(len(down), max(1, _BATCH_BYTES // (height * width * depth * self.dtype.itemsize)))
-        buffer = np.empty((batch * height, width, depth), self.dtype)
+        batch = min(len(down), max(1, _BATCH_BYTES // (height * width * depth * self._chunks.dtype.itemsize)))
+        buffer = np.empty((batch * height, width, depth), self._chunks.dtype)
         picked = slice(None) if list(bands) == list(range(depth)) or depth == 1 else list(bands)
         for plane, row, col in itertools.product(range(len(places)), range(0, len(down), batch), range(len(across))):
             top, left = down[row] * height, across[col] * width
@@ -49,28 +57,28 @@ class Unpacker:
 
     def _unpack(self, file: File, places: Array, top: int, buffer: Array) -> None:
         """Fill `buffer` with chunks that lie one below another, from the image's row `top`."""
-        height, row_bytes = self.shape[0], buffer[0].nbytes
+        height, row_bytes = self._chunks.shape[0], buffer[0].nbytes
         targets = buffer.view(np.uint8).reshape(-1, height * row_bytes)
-        if self.is_deflated:
+        if self._chunks.is_deflated:
             filled = _inflate(file, places, targets)
         else:
             filled = np.minimum(places[:, 1], height * row_bytes).tolist()
             for offset, size, target in zip(places[:, 0].tolist(), filled, targets, strict=False):
                 file.read_into(target[:size], offset)
         for row, size in zip(itertools.count(top, height), filled):
-            if size < min(height, self.image_rows - row) * row_bytes:
+            if size < min(height, self.grid.rows - row) * row_bytes:
                 name = names.shown(file.name)
                 raise InputError(f"{name} is truncated or damaged: the pixels from row {row} do not decode")
 
     def _restored(self, stored: Array) -> Array:
         """Undo the predictor on whole rows."""
-        if self.predictor == 2:
-            stored = stored.astype(self.dtype.newbyteorder("="), copy=False)
+        if self._chunks.predictor == 2:
+            stored = stored.astype(self._chunks.dtype.newbyteorder("="), copy=False)
             integers = stored.view(f"u{stored.itemsize}")
             np.cumsum(integers, axis=1, dtype=integers.dtype, out=integers)
-        elif self.predictor == 3:
+        elif self._chunks.predictor == 3:
             # A row holds the highest byte of every value, then every next byte, all as differences.
-            steps = stored.view(np.uint8).reshape(len(stored), -1, self.shape[2])
+            steps = stored.view(np.uint8).reshape(len(stored), -1, self._chunks.shape[2])
             planes = np.cumsum(steps, axis=1, dtype=np.uint8).reshape(len(stored), stored.itemsize, -1)
             for byte in range(stored.itemsize):
                 stored.view(np.uint8).reshape(len(stored), -1, stored.itemsize)[..., byte] = planes[:, -1 - byte]

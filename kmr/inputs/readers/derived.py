@@ -1,0 +1,43 @@
+"""Readers whose pixels are computed from another reader's, such as masks."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from kmr.engine.memory import Need
+from kmr.inputs.grid import Grid
+from kmr.inputs.readers.handles import Handles
+from kmr.inputs.readers.reader import Reader, Window
+from kmr.kernels.records import Array
+
+
+class FlagReader(Reader):
+    """One band: 1 where `rule` holds. It is given all bands of `source`, and must be picklable."""
+
+    def __init__(self, source: Reader, rule: Callable[[Array], Array]) -> None:
+        self._source, self._rule = source, rule
+        self.grid, self.dtypes, self.chunk, self.is_sequential = (
+            source.grid,
+            ("uint8",),
+            source.chunk,
+            source.is_sequential,
+        )
+
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        out[0] = self._rule(self._source.fetch(window._replace(bands=self._source.whole.bands), handles))
+
+    def split(self, window: Window, itemsize: int) -> Iterator[Window]:
+        return super().split(window, sum(np.dtype(dtype).itemsize for dtype in self._source.dtypes))
+
+    def memory(self) -> Need:
+        return self._source.memory() + super().memory()
+
+
+class ZeroReader(Reader):
+    """One band of zeros: the gaps of a band that has none."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.dtypes, self.chunk = grid, ("uint8",), (1, 1)
+
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        out[:] = 0
