@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from kmr.engine.monitor import Progress
 from kmr.errors import UsageError
-from kmr.inputs.scene import describe_scene
 from kmr.options import FIT_OPTIONS, FURTHER_OUTPUTS, flag, split_settings
 from kmr.outputs.model import Model
 from kmr.outputs.publish import single_file
-from kmr.pipeline.destination import open_outputs
-from kmr.pipeline.job import Progress, open_job
+from kmr.pipeline.destination import open_destination
+from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.running import fit_scenes, segment_scene
@@ -36,14 +36,14 @@ def segment(
     With `out_dir` the outputs are written there, within the memory limit. Without, the maps stay in memory.
     """
     request = Request.load(*split_settings(settings))
-    described = describe_scene(scene)
+    described = request.describe(scene)
     if out_dir is None:
         if wanted := [name for name in _FILE_OPTIONS if getattr(request.options, name)]:
             raise UsageError(f"{wanted[0]} writes a file, so it needs out_dir")
         return segment_scene(described, request, None, progress)
-    with open_outputs(Path(out_dir), described, request, overwrite) as outputs:
-        outputs.check()
-        return segment_scene(described, request, outputs, progress)
+    with open_destination(Path(out_dir), described, request, overwrite) as destination:
+        destination.check()
+        return segment_scene(described, request, destination, progress)
 
 
 def apply(model: Model | PathLike, scene: SceneLike, out_dir: PathLike | None = None, **settings: Any) -> Result:
@@ -70,7 +70,7 @@ def fit_and_report(
         raise UsageError(f"{flag(min(unused))} has no effect on a fit")
     if not scenes:
         raise UsageError("a fit needs at least one scene")
-    described = [describe_scene(scene) for scene in scenes]
+    described = [request.describe(scene) for scene in scenes]
     if out is None:
         return fit_scenes(described, request, progress)
     inputs = [file for scene in described for file in scene.files] + request.files
@@ -82,18 +82,19 @@ def fit_and_report(
 
 def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
     """What kmr sees in a scene, and what it would leave out."""
-    described = describe_scene(scene)
-    with open_job([described], Request.load(*split_settings(settings)), progress) as job:
+    request = Request.load(*split_settings(settings))
+    described = request.describe(scene)
+    with open_job([described], request, progress) as job:
         selection, notes = job.selection, job.notes
     return {
         "scene": described.name,
-        "driver": ", ".join(dict.fromkeys(raster.driver for raster in described.rasters)) or None,
-        "files": described.files,
-        "rows": described.rows,
-        "cols": described.cols,
+        "driver": ", ".join(dict.fromkeys(described.drivers)) or None,
+        "files": list(described.files),
+        "rows": described.grid.rows,
+        "cols": described.grid.cols,
         "band_count": len(described.bands),
         "dtype": ", ".join(dict.fromkeys(band.dtype for band in described.bands)),
-        **described.georeference.describe(),
+        **described.grid.georeference.describe(),
         "valid_pixels": sum(selection.valid),
         "bands_used": [band + 1 for band in selection.bands],
         "bands_dropped": selection.describe_dropped(),

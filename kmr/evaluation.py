@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from rasterio.io import MemoryFile
 
-from kmr.engine.store import megabytes
+from kmr.engine.memory import megabytes
 from kmr.errors import InputError, OutputError, UsageError
 from kmr.files.gdal import gdal_session, open_dataset
+from kmr.inputs.opening import describe_scene
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
-from kmr.inputs.scene import describe_scene
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Match, Outline, agreement, match
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, real_number
@@ -43,7 +43,7 @@ def evaluate(
         raise UsageError("--picture writes a PNG, so its name must end in .png")
     scene = describe_scene(regions, spectral=False)
     described = describe_references(scene, edges, labels)
-    if (needed := scene.rows * scene.cols * BYTES_PER_PIXEL) > available_memory():
+    if (needed := scene.grid.size * BYTES_PER_PIXEL) > available_memory():
         raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")
     ids, valid = read_labels(scene, 0)
     if not valid.any():

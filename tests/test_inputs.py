@@ -273,7 +273,7 @@ def test_large_tiff_chunks(tmp_path, interleave, shape, dtype, packing):
     cube = make_cube(5, 250, 310, dtype) - 60
     path = write_raster(tmp_path / "a.tif", cube, interleave=interleave, **shape, **packing)
     for bands, window in [(None, 10**8), ([4, 2], 10**5)]:
-        with mock.patch("kmr.inputs.readers.gdal.WINDOW_BYTES", window):
+        with mock.patch("kmr.inputs.readers.reader.WINDOW_BYTES", window):
             assert kmr.fit(path, bands=bands).digest() == kmr.fit(cube, bands=bands).digest()
     if packing:
         content = bytearray(path.read_bytes())

@@ -7,17 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import small_blocks
 
-from kmr.engine.blocks import ArraySource, Blocks, Threads, cut
-from kmr.inputs.validity import LABELS
-from kmr.method.grow import grow_regions, id_dtype
+from kmr.engine.blocks import ArraySource, Blocks, cut
+from kmr.engine.threads import Threads
+from kmr.method.classifier import CLASSES
+from kmr.method.grow import grow, id_dtype
 
 
 def grown(classes, connectivity, strip_rows):
     with small_blocks(strip_rows * classes.shape[1]):
         blocks = Blocks(cut([(ArraySource(classes[None]), (1, *classes.shape))], {}), Threads(2))
     for block in blocks.blocks:
-        block.put(LABELS, classes[block.start : block.stop].ravel())
-    regions = grow_regions(blocks, connectivity)
+        block.put(CLASSES, classes[block.start : block.stop].ravel())
+    regions = grow(blocks, connectivity)
     ids = np.concatenate([strip for _, strip in regions.strips()])
     assert regions.count == ids.max()
     return ids

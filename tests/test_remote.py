@@ -39,7 +39,7 @@ def large():
 def no_pauses(monkeypatch):
     monkeypatch.setattr("kmr.files.remote.PAUSES", (0,) * 5)
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.001")
-    monkeypatch.setattr("kmr.inputs.readers.gdal.WINDOW_BYTES", 300_000)
+    monkeypatch.setattr("kmr.inputs.readers.reader.WINDOW_BYTES", 300_000)
 
 
 def publish(server, name, cube):

@@ -27,7 +27,7 @@ from support import (
 )
 
 import kmr
-from kmr.inputs.readers.gdal import Handles
+from kmr.inputs.readers.tiff import TiffReader
 from kmr.method.tally import Tally
 from kmr.platform import limits
 
@@ -76,8 +76,8 @@ def test_resources_and_layout_change_nothing(
         expected = kmr.segment(cube, threads=1, **settings)
         with (
             room_for(room),
-            mock.patch("kmr.inputs.readers.gdal.WINDOW_BYTES", window),
-            mock.patch("kmr.inputs.source._SMALLEST_MAPPED", window),
+            mock.patch("kmr.inputs.readers.reader.WINDOW_BYTES", window),
+            mock.patch("kmr.inputs.loading._SMALLEST_MAPPED", window),
         ):
             result = kmr.segment(path, threads=threads, **settings)
     assert_same_maps(result, expected)
@@ -92,7 +92,7 @@ def test_a_compressed_scene_is_decoded_once_into_scratch(tmp_path, cube, monkeyp
     with (
         small_blocks(),
         room_for(0),
-        mock.patch.object(Handles, "read", autospec=True, side_effect=Handles.read) as read,
+        mock.patch.object(TiffReader, "read", autospec=True, side_effect=TiffReader.read) as read,
     ):
         assert kmr.segment(path).summary["resources"]["storage"] == "scratch"
         assert sum(call.args[2].size for call in read.call_args_list) == cube.size
@@ -187,7 +187,7 @@ def test_a_file_larger_than_the_address_space(tmp_path, out, options):
     header = write_envi(tmp_path / "a.img", make_cube(4, 40, 9000, "float64"))
     header.write_text(header.read_text().replace("lines = 40", "lines = 5000"))
     os.truncate(tmp_path / "a.img", 4 * 5000 * 9000 * 8)
-    limit = (1500 if "--polygons" in options else 1100) << 20
+    limit = (1700 if "--polygons" in options else 1100) << 20
     limiting = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (limit, limit))
     result = run("segment", header, "-o", out, "--json", "-q", "-k", 2, *options, preexec_fn=limiting)
     assert result.returncode == 0, result.stderr

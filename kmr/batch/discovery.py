@@ -14,7 +14,7 @@ from kmr.errors import InputError, UsageError
 from kmr.files import names
 from kmr.files.sidecars import files_behind, is_vrt
 from kmr.inputs.formats import envi
-from kmr.inputs.rasters import dataset_stem, is_named_whole
+from kmr.inputs.stems import dataset_stem, is_named_whole
 
 
 @dataclass(frozen=True)

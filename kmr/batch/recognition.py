@@ -14,9 +14,9 @@ from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
 from kmr.inputs.formats import envi
-from kmr.outputs.maps import is_own_map
+from kmr.outputs.map_formats import is_own_map
 from kmr.outputs.publish import staging_folder
-from kmr.pipeline.summary import stored_summary, summary_name
+from kmr.pipeline.summary import model_name, stored_summary, summary_name
 
 _RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".png", ".jpg", ".jpeg", ".img", ".bsq", ".bil", ".bip", ".pix"}
 _RASTER_SUFFIXES |= {".ntf", ".nitf", ".nc", ".h5", ".he5", ".hdf", ".gtiff", ".lan", ".ers", ".j2k", ".nc4", ".hdf5"}
@@ -77,7 +77,7 @@ class Recogniser:
             return name in summary["outputs"] or (is_under_way and is_own_map(folder / name))
         if (folder / summary_name(stem)).exists():
             return True
-        return (is_under_way or (folder / f"{stem}_model.json").exists()) and (
+        return (is_under_way or (folder / model_name(stem)).exists()) and (
             name.endswith((".png", ".gpkg")) or is_own_map(folder / name)
         )
 

@@ -15,12 +15,12 @@ from kmr.batch.discovery import Found, find_scenes, input_files
 from kmr.batch.searching import read_list
 from kmr.batch.task import Settings
 from kmr.batch.worker import clear_leftovers, dismiss, run_in_child
-from kmr.engine.store import MEGABYTE, megabytes
+from kmr.engine.memory import MEGABYTE, megabytes
 from kmr.errors import InputError, LimitError, OutputError, UsageError
 from kmr.files import names
 from kmr.options import Resources, split_settings
 from kmr.outputs.publish import writing
-from kmr.pipeline.budget import program_bytes
+from kmr.pipeline.budget import smallest_need
 from kmr.pipeline.request import Request
 from kmr.platform.limits import available_memory, available_threads
 
@@ -59,7 +59,7 @@ class Batch:
         found = find_scenes(entries, recursive, request.files, out_dir, stack)
         self.scenes = [scene for scene in found if scene.shard(count) == index]
         protected = state.like_outputs([*input_files(found), *filter(None, [list_file])])
-        shared_inputs = request.mask.files if request.mask else []
+        shared_inputs = list(request.mask.files) if request.mask else []
         planner = state.Planner(Path(out_dir), request.record(), overwrite, shared_inputs, protected)
         self._settings = Settings(request, planner, os.getcwd(), shares_machine=False)
         self._dry_run = dry_run
@@ -89,7 +89,7 @@ def _on_this_machine(settings: Settings, scenes: list[Found]) -> Iterator[state.
     """Small scenes side by side, and then each large one with all threads and memory."""
     request = settings.request
     threads, memory = request.resources.threads or available_threads(), request.resources.memory or available_memory()
-    smallest = program_bytes(request) + _SMALL_SCENE_BYTES
+    smallest = smallest_need(request) + _SMALL_SCENE_BYTES
     if memory < _PARENT_BYTES + smallest:
         raise LimitError(f"a batch needs at least --memory {megabytes(_PARENT_BYTES + smallest)}")
     workers = min(threads, len(scenes), (memory - _PARENT_BYTES) // smallest)
@@ -141,7 +141,7 @@ def _on_worker(pool: str, settings: Settings, found: Found, files: list[str]) ->
     """Each of a worker's threads takes one scene, with its share of the worker's memory."""
     from distributed import get_worker
 
-    from kmr.engine.dask_blocks import require_visible
+    from kmr.inputs.source import require_visible
 
     try:
         require_visible(files)

@@ -1,10 +1,7 @@
 """One scene of a batch, from its plan to its status."""
 
 import contextlib
-import fcntl
-import glob
 import os
-import stat
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -15,15 +12,16 @@ from kmr.errors import InputError, LimitError, one_line
 from kmr.files import names
 from kmr.files.sidecars import sidecars
 from kmr.files.stamps import stamp_file
-from kmr.inputs.scene import ChangedError, describe_scene
+from kmr.inputs.scene import ChangedError
 from kmr.options import FURTHER_OUTPUTS
-from kmr.outputs.maps import is_own_map
+from kmr.outputs.map_formats import is_own_map
 from kmr.outputs.model import Model
 from kmr.outputs.publish import BusyError
-from kmr.pipeline.destination import open_outputs
+from kmr.pipeline.destination import open_destination
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import segment_scene
-from kmr.pipeline.summary import summary_name
+from kmr.pipeline.summary import model_name, summary_name
+from kmr.platform.posix import is_open_for_writing
 
 SETTLE_SECONDS = 2.0
 """How long an input must have been still before its results count."""
@@ -68,21 +66,23 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
 
 
 def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status | None:
-    scene, request, planner = describe_scene(found.files), settings.request, settings.planner
-    if settings.shares_machine and len(scene.bands) * scene.rows * scene.cols > _LARGE_VALUES:
+    scene, request, planner = settings.request.describe(found.files), settings.request, settings.planner
+    if settings.shares_machine and len(scene.bands) * scene.grid.size > _LARGE_VALUES:
         return None
     if plan.summary and not planner.overwrite:  # What the earlier run made is made again, so that none of it is lost.
         request = request.with_outputs(name for name in FURTHER_OUTPUTS if plan.summary["options"].get(name))
-    with open_outputs(plan.folder, scene, request, planner.overwrite, plan.stem, planner.protected) as outputs:
+    with open_destination(plan.folder, scene, request, planner.overwrite, plan.stem, planner.protected) as destination:
         # Another run may have been here since the plan was made.
         latest = planner.plan(found)
         if (latest.folder, latest.stem) != (plan.folder, plan.stem):
             raise BusyError
         if latest.status != state.PENDING:
             return latest.report()
-        outputs.publication.succeed(latest.summary["outputs"] if latest.summary else _orphans(plan, outputs.planned))
-        outputs.check()
-        result = segment_scene(scene, request, outputs, None, lambda: _require_settled(scene.name, scene.stamps))
+        destination.publication.succeed(
+            latest.summary["outputs"] if latest.summary else _orphans(plan, destination.planned)
+        )
+        destination.check()
+        result = segment_scene(scene, request, destination, None, lambda: _require_settled(scene.name, scene.stamps))
     return plan.report(state.DONE, latest.reason, result.summary)
 
 
@@ -91,7 +91,7 @@ def _orphans(plan: state.Plan, planned: list[str]) -> list[str]:
     if (plan.folder / summary_name(plan.stem)).exists():
         return planned
     with contextlib.suppress(InputError):
-        Model.load(plan.folder / f"{plan.stem}_model.json")
+        Model.load(plan.folder / model_name(plan.stem))
         maps = [plan.folder / name for name in planned if name.endswith((".tif", ".img"))]
         return planned if all(is_own_map(path) for path in maps if path.exists()) else []
     return []
@@ -103,26 +103,5 @@ def _require_settled(name: str, stamps: list[dict[str, Any]]) -> None:
     files = [stamp["path"] for stamp in stamps]
     ages = [time.time() - stamp["mtime_ns"] / 1e9 for stamp in stamps if stamp["mtime_ns"]]
     time.sleep(max([0, *(min(SETTLE_SECONDS, SETTLE_SECONDS - age) for age in ages if age > -SETTLE_SECONDS)]))
-    if list(map(stamp_file, files)) != stamps or any(map(_is_open_for_writing, files)):
+    if list(map(stamp_file, files)) != stamps or any(map(is_open_for_writing, files)):
         raise ChangedError(name)
-
-
-def _is_open_for_writing(path: str) -> bool:
-    """Linux tells a file's owner, by refusing a read lease. That catches a copy that has stalled."""
-    if not hasattr(fcntl, "F_SETLEASE") or not os.path.isfile(path):
-        return False
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        try:
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except BlockingIOError:
-            return _has_local_writer(os.fstat(file.fileno()))
-    return False
-
-
-def _has_local_writer(wanted: os.stat_result) -> bool:
-    """NFS refuses leases for other reasons too, so look for the writer."""
-    for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        with contextlib.suppress(OSError):
-            if os.lstat(link).st_mode & stat.S_IWUSR and os.path.samestat(os.stat(link), wanted):
-                return True
-    return False

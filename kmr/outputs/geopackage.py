@@ -1,4 +1,4 @@
-"""A GeoPackage with a feature per region."""
+"""Outline the regions, and write them with their measures as a GeoPackage. It needs the `polygons` extra."""
 
 import contextlib
 import sqlite3
@@ -12,11 +12,12 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from kmr import kernels
-from kmr.engine.store import MEGABYTE, SpillingStore
+from kmr.engine.memory import MEGABYTE
+from kmr.engine.store import SpillingStore
 from kmr.errors import OutputError
 from kmr.kernels.records import Array
 from kmr.measures.regions import COUNT_COLUMNS, ByHome, runs_by_region
-from kmr.outputs.table import RegionTable
+from kmr.outputs.output import Segmentation
 from kmr.platform.host import SharedSetting, ignoring_warnings
 
 _WKB_BYTES_PER_RUN = 102
@@ -34,18 +35,25 @@ _index_memory = SharedSetting(
 )
 
 
-def write_polygons(path: Path, table: RegionTable, connectivity: int, store: SpillingStore) -> None:
-    fields = [(name, pyarrow.int64() if name in COUNT_COLUMNS else pyarrow.float64()) for name in table.columns]
+def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None:
+    table, regions, store, is_multi = (
+        result.measurements,
+        result.regions,
+        result.store,
+        result.options.connectivity == 8,
+    )
+    where = result.scene.grid.georeference
+    fields = [(name, pyarrow.int64() if name in COUNT_COLUMNS else pyarrow.float64()) for name in names]
     schema = pyarrow.schema([*fields, ("geom", pyarrow.large_binary())])
-    runs = ByHome(table.regions, table.regions.blocks.map(runs_by_region), store)
+    runs = ByHome(regions, regions.blocks.map(runs_by_region), store)
     failures: list[BaseException] = []
 
     def batches() -> Iterator[Any]:
         try:
-            chunks = iter(table.chunks)
+            chunks = iter(table)
             for shares in runs:
                 ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
-                traced = _trace(ids, ys, xs, table.ground.transform, connectivity == 8, store)
+                traced = _trace(ids, ys, xs, table.ground.transform, is_multi, store)
                 del ids, ys, xs
                 while len(traced):
                     rows = next(chunks)
@@ -64,13 +72,13 @@ def write_polygons(path: Path, table: RegionTable, connectivity: int, store: Spi
                 layer="regions",
                 driver="GPKG",
                 geometry_name="geom",
-                geometry_type="MultiPolygon" if connectivity == 8 else "Polygon",
-                crs=table.crs.to_wkt() if table.crs else None,
+                geometry_type="MultiPolygon" if is_multi else "Polygon",
+                crs=where.crs.to_wkt() if where.crs and where.transform is not None else None,
                 dataset_options={"VERSION": "1.3"},
             )
         if failures:
             raise failures[0]
-        _require_complete(path, table.regions.count)
+        _require_complete(path, regions.count)
     except (DataLayerError, DataSourceError, sqlite3.Error) as error:
         raise OutputError(f"cannot write {path.name} (is the disk full?): {error}") from error
 

@@ -1,10 +1,9 @@
-"""Write the class and region maps, and prove that they were written."""
+"""Write the class and region maps as GeoTIFF, COG or ENVI, and prove that they were written."""
 
 import contextlib
 import os
-import shutil
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,12 +13,13 @@ import rasterio.shutil
 
 from kmr.errors import InputError, OutputError, UsageError
 from kmr.files.access import LocalFile
-from kmr.files.gdal import complaints, gdal_session, open_dataset
+from kmr.files.gdal import gdal_session, open_dataset
 from kmr.files.standins import Location
 from kmr.inputs.formats import envi
 from kmr.inputs.formats.tiff import TiffImage
 from kmr.inputs.grid import Georeference
 from kmr.kernels.records import Array
+from kmr.options import Options
 from kmr.outputs.palette import class_colours, class_names
 
 TILE = 256
@@ -35,9 +35,14 @@ class MapFormat:
     options: Mapping[str, str]
     """The user's creation options."""
 
-    def files(self, stem: str) -> list[str]:
-        """The map itself comes first."""
-        return [f"{stem}.img", f"{stem}.hdr"] if self.name == "ENVI" else [f"{stem}.tif"]
+    @classmethod
+    def of(cls, options: Options) -> "MapFormat":
+        return cls(options.format, options.co)
+
+    @property
+    def map_suffixes(self) -> list[str]:
+        """Of the class map and of the region map."""
+        return [f"_{kind}.{'img' if self.name == 'ENVI' else 'tif'}" for kind in ("classes", "regions")]
 
     def check(self) -> None:
         for name, value in self.options.items():
@@ -72,14 +77,14 @@ class MapTarget:
         with gdal_session("cannot write the maps (is the disk full?)", OutputError):
             with contextlib.ExitStack() as stack:
                 writers = [
-                    self._writer(stack, path, dtype, legend)
-                    for path, dtype, legend in zip(paths, dtypes, (classes, None), strict=True)
+                    self._writer(stack, path, dtype, count)
+                    for path, dtype, count in zip(paths, dtypes, (classes, None), strict=True)
                 ]
                 for pair in strips:
                     for write, strip in zip(writers, pair, strict=True):
                         write(strip)
-            for path, legend in zip(paths, (classes, None), strict=True):
-                self._finish(path, legend)
+            for path, count in zip(paths, (classes, None), strict=True):
+                self._finish(path, count)
 
     def _writer(
         self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, classes: int | None
@@ -203,25 +208,3 @@ def is_own_map(path: Path) -> bool:
         with gdal_session("no map"), open_dataset(location.opened, driver="GTiff") as dataset:
             return dataset.descriptions in (("class",), ("region",))
     return False
-
-
-def rehearse(target: MapTarget, folder: Path) -> None:
-    """Write tiny maps before the work starts, to refuse options that GDAL rejects or a format that would move them."""
-    target.format.check()
-    wanted = target.georeference
-    if target.format.name != "ENVI" and not target.format.options:
-        return
-    folder.mkdir()
-    paths = [folder / target.format.files(stem)[0] for stem in ("classes", "regions")]
-    maps = np.ones((2, 2), np.uint8), np.ones((2, 2), np.uint32)
-    try:
-        with complaints() as heard:
-            replace(target, shape=(2, 2)).write(paths, 1, [each.dtype for each in maps], [maps])
-        if target.format.options and (about_options := [text for text in heard if "option" in text]):
-            raise UsageError(f"--co is not valid for {target.format.name}: {about_options[0]}")
-        with gdal_session("cannot read back a trial map", OutputError), open_dataset(paths[0]) as dataset:
-            lost = wanted.lost_in(Georeference.of(dataset), target.shape)
-    finally:
-        shutil.rmtree(folder)
-    if lost:
-        raise OutputError(f"{target.format.name} cannot hold this scene's {lost}: use --format GTiff and no --co")

@@ -11,7 +11,7 @@ import numpy as np
 
 from kmr.errors import InputError
 from kmr.files.documents import read_document, to_json
-from kmr.inputs.selection import Cube
+from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.method.classifier import Classifier
 from kmr.method.preprocess import Features
@@ -37,17 +37,17 @@ class BandSet:
     """The bands, from 0, that a bad-band list marks."""
 
     @classmethod
-    def of(cls, *cubes: Cube) -> "BandSet":
-        bands = cubes[0].bands
-        bad = {index for cube in cubes for index, band in enumerate(cube.bands) if band.good is False}
+    def of(cls, *scenes: Scene) -> "BandSet":
+        bands = scenes[0].bands
+        bad = {index for scene in scenes for index, band in enumerate(scene.bands) if band.good is False}
         scaling = [band.scale for band in bands], [band.offset for band in bands]
         return cls([band.name for band in bands], [band.wavelength for band in bands], *scaling, sorted(bad))
 
-    def require_match(self, cube: Cube, bands: tuple[int, ...], owner: str) -> None:
+    def require_match(self, scene: Scene, bands: tuple[int, ...], owner: str) -> None:
         """Refuse a scene in which these bands mean something else."""
-        other = BandSet.of(cube)
+        other = BandSet.of(scene)
         if len(other.names) != len(self.names):
-            raise InputError(f"{cube.name} has {len(other.names)} bands, but {owner} has {len(self.names)}")
+            raise InputError(f"{scene.name} has {len(other.names)} bands, but {owner} has {len(self.names)}")
         for band in bands:
             ours, theirs = self.wavelengths[band], other.wavelengths[band]
             scalings: list[Any] = [(each.scales[band], each.offsets[band]) for each in (other, self)]
@@ -62,7 +62,7 @@ class BandSet:
                 difference = f"the name {name!r}, which {owner} gives to band {self.names.index(name) + 1}"
             else:
                 continue
-            raise InputError(f"{cube.name}: band {band + 1} has {difference}")
+            raise InputError(f"{scene.name}: band {band + 1} has {difference}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,10 @@ import numpy as np
 
 from kmr.engine.blocks import Block, Blocks
 from kmr.inputs.scene import Scene
-from kmr.inputs.validity import LABELS
 from kmr.kernels.records import Array
+from kmr.method.classifier import CLASSES
 from kmr.method.grow import IDS, paint
+from kmr.method.valid import valid_mask
 from kmr.outputs.palette import class_colours
 
 View = tuple[slice, slice]
@@ -19,8 +20,8 @@ _NANOMETRES_OFF = 45
 
 
 def whole_view(scene: Scene, longest: int) -> View:
-    step = -(-max(scene.rows, scene.cols) // longest)
-    return slice(0, scene.rows, step), slice(0, scene.cols, step)
+    step = -(-max(scene.grid.rows, scene.grid.cols) // longest)
+    return slice(0, scene.grid.rows, step), slice(0, scene.grid.cols, step)
 
 
 def composite_bands(scene: Scene, bands: tuple[int, ...]) -> tuple[int, ...]:
@@ -40,16 +41,16 @@ def composite_bands(scene: Scene, bands: tuple[int, ...]) -> tuple[int, ...]:
 def composite(blocks: Blocks, bands: tuple[int, ...], view: View) -> Array:
     """RGBA, with each band stretched between its 2nd and 98th percentiles."""
     values = _gather(blocks, _band_values, view, bands)
-    valid = _gather(blocks, _labels, view, LABELS) > 0
+    valid = _gather(blocks, _valid, view, None)
     with np.errstate(all="ignore"):
         low, high = np.percentile(values[valid], [2, 98], axis=0) if valid.any() else (0, 1)
         colours = np.clip(np.nan_to_num((values - low) / (high - low), nan=0.5), 0, 1)
     return (np.dstack([colours, valid]) * 255).astype(np.uint8)
 
 
-def class_picture(blocks: Blocks, name: str, classes: int, view: View) -> Array:
+def class_picture(blocks: Blocks, classes: int, view: View) -> Array:
     colours = np.array([(*colour, 255 * bool(value)) for value, colour in enumerate(class_colours(classes))], np.uint8)
-    return colours[_gather(blocks, _labels, view, name)]
+    return colours[_gather(blocks, _classes, view, None)]
 
 
 def region_ids(blocks: Blocks, view: View) -> Array:
@@ -78,8 +79,12 @@ def _band_values(block: Block, view: View, bands: tuple[int, ...]) -> Array:
     return np.dstack([cube[position][view] for position in positions]).astype(np.float64)
 
 
-def _labels(block: Block, view: View, name: str) -> Array:
-    return block.get(name).reshape(block.shape)[view]
+def _valid(block: Block, view: View, _: None) -> Array:
+    return valid_mask(block).view(bool).reshape(block.shape)[view]
+
+
+def _classes(block: Block, view: View, _: None) -> Array:
+    return block.get(CLASSES).reshape(block.shape)[view]
 
 
 def _ids(block: Block, view: View, _: None) -> Array:

@@ -1,4 +1,4 @@
-"""One PNG that shows the scene, its classes, its regions and the class spectra."""
+"""Draw the preview. It needs the `plot` extra."""
 
 from pathlib import Path
 from typing import Any
@@ -22,24 +22,27 @@ _MOST_IN_LEGEND = 20
 _BOUNDARY = (255, 235, 0, 255)
 
 
-def write_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, ...], summary: dict[str, Any]) -> None:
+def draw_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, ...], summary: dict[str, Any]) -> None:
     blocks, view = regions.blocks, pictures.whole_view(scene, _PANEL_PIXELS)
     shown = pictures.composite_bands(scene, bands)
     overview = pictures.composite(blocks, shown, view)
     detail = _detail_view(scene, overview, view[0].step, summary["valid_pixels"] > 150 * regions.count)
-    is_whole = (detail[0].stop - detail[0].start, detail[1].stop - detail[1].start) == (scene.rows, scene.cols)
+    is_whole = (detail[0].stop - detail[0].start, detail[1].stop - detail[1].start) == (
+        scene.grid.rows,
+        scene.grid.cols,
+    )
     outlined = _outlined(pictures.composite(blocks, shown, detail), pictures.region_ids(blocks, detail))
     labels = [f"{w:.0f} nm" if (w := scene.bands[band].wavelength) else f"band {band + 1}" for band in shown]
 
     with ignoring_warnings():  # Such as a glyph in a file name that the font lacks.
         figure = Figure(figsize=(14, 12.6), dpi=100)
-        title = f"{scene.stem}: {scene.rows:,} x {scene.cols:,} pixels, {len(bands)} bands"
+        title = f"{scene.stem}: {scene.grid.rows:,} x {scene.grid.cols:,} pixels, {len(bands)} bands"
         figure.suptitle(title.encode(errors="replace").decode(), fontsize=15, parse_math=False, usetex=False)
         image, classes, boundaries = (
             figure.add_axes((x, y, 0.43, 0.43)) for x, y in [(0.01, 0.5), (0.45, 0.5), (0.01, 0.03)]
         )
         pictures.show(image, overview, f"Composite: {', '.join(labels)}")
-        classified = pictures.class_picture(blocks, regions.name, summary["k"], view)
+        classified = pictures.class_picture(blocks, summary["k"], view)
         pictures.show(classes, classified, "Classes", interpolation="nearest")
         pictures.show(
             boundaries, outlined, f"Boundaries of {regions.count:,} regions" + ", in the red box" * (not is_whole)
@@ -53,13 +56,13 @@ def write_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, 
 
 def _detail_view(scene: Scene, overview: Array, step: int, has_large_regions: bool) -> pictures.View:
     """A window at full resolution, around the valid pixel nearest the middle."""
-    valid, middle = np.argwhere(overview[..., 3]) * step, np.array([scene.rows, scene.cols]) // 2
+    valid, middle = np.argwhere(overview[..., 3]) * step, np.array([scene.grid.rows, scene.grid.cols]) // 2
     center = valid[np.square(valid - middle).sum(axis=1).argmin()] if len(valid) else middle
     side = _DETAIL_PIXELS[has_large_regions]
     top, left = (
         max(0, min(int(at) - side // 2, size - side)) for at, size in zip(center, scene.shape[1:], strict=True)
     )
-    return slice(top, min(top + side, scene.rows), 1), slice(left, min(left + side, scene.cols), 1)
+    return slice(top, min(top + side, scene.grid.rows), 1), slice(left, min(left + side, scene.grid.cols), 1)
 
 
 def _outlined(image: Array, ids: Array) -> Array:

@@ -7,8 +7,6 @@ begins, so the order holds through a power failure too.
 """
 
 import contextlib
-import errno
-import fcntl
 import hashlib
 import itertools
 import json
@@ -19,6 +17,7 @@ from pathlib import Path
 
 from kmr.errors import OutputError
 from kmr.files.standins import literal_folder
+from kmr.platform.posix import flush, longest_name, try_lock
 
 _LOCK, _JOURNAL = "lock", "journal"
 _STEM, _OTHER = "STEM", "FILE_"
@@ -54,7 +53,7 @@ class Publication:
         """Refuse now what `commit` could not or must not replace."""
         for name in names:
             path = self.folder / name
-            if len(os.fsencode(f"{name}.aux.xml")) > os.pathconf(self.folder, "PC_NAME_MAX"):
+            if len(os.fsencode(f"{name}.aux.xml")) > longest_name(self.folder):
                 raise OutputError(f"cannot write {path}: the name is too long")
             if not os.path.lexists(path):
                 continue
@@ -85,12 +84,12 @@ class Publication:
             self._refuse_input(name)
         if new or outdated:
             self.draft(_JOURNAL).write_text(json.dumps(sorted({*new, *self._earlier} - {last})))
-        _flush(*self._drafts.iterdir())
+        flush(*self._drafts.iterdir())
         if new or outdated:
             self.draft(_JOURNAL).replace(self._journal)
             if os.path.lexists(self.folder / last):
                 (self.folder / last).unlink()
-                _flush(self._journal.parent, self.folder)
+                flush(self._journal.parent, self.folder)
         for name in outdated:
             if name in kept:
                 os.rename(self.folder / name, self.folder / kept[name])
@@ -99,7 +98,7 @@ class Publication:
         for name in new:
             os.replace(self.draft(name), self.folder / name)
         if new:
-            _flush(self.folder)
+            flush(self.folder)
         os.replace(self.draft(last), self.folder / last)
         self._journal.unlink(missing_ok=True)
 
@@ -120,19 +119,6 @@ class Publication:
     def _refuse_input(self, name: str) -> None:
         if _identity(self.folder / name) in self._inputs:
             raise OutputError(f"{self.folder / name} is an input of this run: choose another output with -o")
-
-
-def _flush(*paths: Path) -> None:
-    """Wait until files, or folders' entries, are on the disk. A full disk on NFS may show only now."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot, for a folder.
-                raise
-        finally:
-            os.close(descriptor)
 
 
 def staging_folder(folder: Path, stem: str) -> Path:
@@ -182,14 +168,8 @@ def _locked(staging: Path, subject: Path) -> Iterator[None]:
         except FileNotFoundError:  # The last holder has just removed the folder.
             continue
         try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise BusyError(f"another kmr run is writing {subject}") from None
-            except OSError as error:
-                # Some cluster file systems have no locks. Drafts are still private and renames atomic.
-                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                    raise
+            if not try_lock(descriptor):
+                raise BusyError(f"another kmr run is writing {subject}")
             if _identity(path) != _identity(descriptor):
                 continue
             try:

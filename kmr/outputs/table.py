@@ -1,43 +1,51 @@
-"""The table of regions, and its CSV file."""
+"""`--table`: a CSV row per region."""
 
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from kmr import kernels
-from kmr.engine.blocks import Store
-from kmr.inputs.grid import Georeference
+from kmr.engine.memory import Need
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
-from kmr.measures.ground import Ground
-from kmr.measures.regions import SHAPE_COLUMNS, Measurements
-from kmr.method.grow import Regions
+from kmr.measures.regions import SHAPE_COLUMNS, measuring_need
+from kmr.options import Options
+from kmr.outputs.output import Output, Segmentation
 
 _SHAPE_DIGITS, _BAND_DIGITS = 13, 10
 _LONGEST_CELL = 24
 _POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-308, 309)])
 
 
-class RegionTable:
-    def __init__(self, regions: Regions, scene: Scene, bands: tuple[int, ...], store: Store) -> None:
-        self.regions, self.ground = regions, ground_of(scene.georeference)
-        self.crs = None if scene.georeference.transform is None else scene.georeference.crs
-        labels = _band_labels(scene, bands)
-        self.columns = [*SHAPE_COLUMNS, *(f"{kind}_{label}" for kind in ("mean", "std") for label in labels)]
-        self.chunks = Measurements(regions, self.ground, bands, store)
+class Table(Output):
+    option = stage = "table"
 
-    def write_csv(self, path: Path) -> None:
-        heading = io.StringIO()
-        csv.writer(heading, lineterminator="\n").writerow(self.columns)
-        digits = np.array([_SHAPE_DIGITS if name in SHAPE_COLUMNS else _BAND_DIGITS for name in self.columns])
-        with path.open("wb") as file:
+    def suffixes(self, options: Options) -> list[str]:
+        return ["_regions.csv"]
+
+    def memory(self, scene: Scene, options: Options) -> Need:
+        return measuring_need(scene.shape, options.band_stats)
+
+    def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
+        columns, heading = column_names(result), io.StringIO()
+        csv.writer(heading, lineterminator="\n").writerow(columns)
+        digits = np.array([_SHAPE_DIGITS if name in SHAPE_COLUMNS else _BAND_DIGITS for name in columns])
+        with path_of(*self.suffixes(result.options)).open("wb") as file:
             file.write(heading.getvalue().encode(errors="replace"))
-            for text in self.regions.blocks.threads.starmap(_as_text, ((rows, digits) for rows in self.chunks)):
+            for text in result.regions.blocks.threads.starmap(
+                _as_text, ((rows, digits) for rows in result.measurements)
+            ):
                 file.write(text.data)
+
+
+def column_names(result: Segmentation) -> list[str]:
+    labels = _band_labels(result.scene, result.bands) if result.options.band_stats else []
+    return [*SHAPE_COLUMNS, *(f"{kind}_{label}" for kind in ("mean", "std") for label in labels)]
 
 
 def _as_text(rows: Array, digits: Array) -> Array:
@@ -55,16 +63,3 @@ def _band_labels(scene: Scene, bands: tuple[int, ...]) -> list[str]:
     if max(Counter(label.lower() for label in labels).values(), default=0) > 1:
         return [f"{label}_b{index + 1}" for label, index in zip(labels, bands, strict=True)]
     return labels
-
-
-def ground_of(where: Georeference) -> Ground:
-    if where.transform is None:
-        return Ground((1.0, 0.0, 0.0, 0.0, 1.0, 0.0), "pixel")
-    transform = tuple(where.transform)[:6]
-    if not where.crs:
-        return Ground(transform, "map unit")
-    spheroid = re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([^,]+),([^,\]]+)', where.crs.to_wkt())
-    if not (where.crs.is_geographic and spheroid):
-        return Ground(transform, where.crs.units_factor[0])
-    radius, inverse = float(spheroid[1]), float(spheroid[2])
-    return Ground(transform, "metre", (radius, inverse and 1 / inverse, where.crs.units_factor[1]))

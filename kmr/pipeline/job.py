@@ -1,23 +1,24 @@
 """Open scenes as blocks whose valid pixels are marked, on this machine or on a Dask cluster."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kmr.engine.blocks import ArraySource, Blocks, Monitor, Source, Threads, cut
+from kmr.engine.blocks import Blocks, cut
+from kmr.engine.memory import Budget
+from kmr.engine.monitor import Monitor, Progress
 from kmr.engine.store import SpillingStore
+from kmr.engine.threads import Threads
 from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
-from kmr.inputs.readers.gdal import Handles
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import Selection, candidate_bands, select
-from kmr.inputs.source import SceneSource, nonzero_pixels, read_rows
-from kmr.pipeline.budget import Budget, plan_budget
+from kmr.inputs.source import SceneLoader
+from kmr.pipeline.budget import plan_budget
 from kmr.pipeline.request import Request
 
-Progress = Callable[[str, int, int], None]
-"""Called with a stage's name, and the blocks done and in all."""
 _MOST_MAPPED_SCENES = 100
+"""Each holds a file descriptor."""
 
 
 @dataclass(frozen=True)
@@ -47,42 +48,37 @@ class Job:
 
 @contextlib.contextmanager
 def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | None = None) -> Iterator[Job]:
-    for scene in scenes:
-        request.check(scene)
-    budget, monitor = plan_budget(scenes, request), Monitor(progress)
-    bands = candidate_bands(scenes, request.bands)
+    """`scenes` come from `request.describe`."""
+    budget, monitor, address = plan_budget(scenes, request), Monitor(progress), request.resources.scheduler
+    bands, may_map = candidate_bands(scenes, request.bands), len(scenes) <= _MOST_MAPPED_SCENES and not address
+    loaders = [SceneLoader(scene, bands, may_map, is_on_worker=bool(address)) for scene in scenes]
     with contextlib.ExitStack() as stack:
         stack.enter_context(gdal_session(f"cannot read {scenes[0].name}"))
         stack.enter_context(block_cache.set_to(budget.gdal_cache))
-        store = stack.enter_context(
-            contextlib.closing(SpillingStore(budget.limit, budget.room, budget.reserve, budget.for_more_threads))
-        )
-        handles = stack.enter_context(contextlib.closing(Handles()))
+        store = SpillingStore(budget.limit, budget.room, budget.reserve, budget.for_more_threads)
+        stack.enter_context(contextlib.closing(store))
         threads = stack.enter_context(contextlib.closing(Threads(budget.threads)))
         with monitor.stage("read"):
-            if address := request.resources.scheduler:
-                from kmr.engine.dask_blocks import DaskBlocks
-                from kmr.engine.dask_client import connect
-
-                if not all(scene.rasters and not any(r.dataset for r in scene.rasters) for scene in scenes):
-                    raise UsageError("a cluster's workers read the scene themselves, so give it as a path")
-                client = stack.enter_context(connect(address))
-                blocks: Blocks = DaskBlocks(client, scenes, bands, request.mask, threads, monitor)
-                storage = "cluster"
+            if address:
+                sources, blocks = [], stack.enter_context(_on_cluster(address, loaders, threads, monitor))
             else:
-                sources = [_source(scene, bands, request.mask, handles) for scene in scenes]
-                storage = "memory"
-                for source in sources:
-                    if isinstance(source, SceneSource):
-                        source.load(store, threads, monitor, may_map=len(scenes) <= _MOST_MAPPED_SCENES)
-                        storage = source.storage
+                sources = [loader.load(range(loader.shape[1]), store, threads, monitor) for loader in loaders]
                 blocks = Blocks(cut(zip(sources, (s.shape for s in scenes), strict=True), store), threads, monitor)
         with monitor.stage("mask"):
             selection = select(blocks, scenes, request.bands, request.nodata)
-        yield Job(scenes, request, budget, store, blocks, selection, storage)
+        for source in sources:
+            source.release_masks(store)
+        yield Job(
+            scenes, request, budget, store, blocks, selection, sources[-1].pixels.storage if sources else "cluster"
+        )
 
 
-def _source(scene: Scene, bands: tuple[int, ...], mask: Scene | None, handles: Handles) -> Source:
-    if scene.array is None:
-        return SceneSource(scene, bands, mask, handles, range(scene.rows))
-    return ArraySource(scene.array, nonzero_pixels(mask, read_rows(mask, handles, 0, scene.rows)) if mask else None)
+@contextlib.contextmanager
+def _on_cluster(address: str, loaders: Sequence[SceneLoader], threads: Threads, monitor: Monitor) -> Iterator[Blocks]:
+    from kmr.engine.dask_blocks import DaskBlocks
+    from kmr.engine.dask_client import connect
+
+    if not all(loader.scene.identity for loader in loaders):
+        raise UsageError("a cluster's workers read the scene themselves, so give it as a path")
+    with connect(address) as client:
+        yield DaskBlocks(client, loaders, threads, monitor)

@@ -8,10 +8,13 @@ from typing import Any
 
 from kmr.errors import UsageError, require_extra
 from kmr.inputs.centers import GivenCenters, read_centers
-from kmr.inputs.scene import Scene, describe_scene, require_same_grid
+from kmr.inputs.masks import nonzero_reader
+from kmr.inputs.opening import describe_scene
+from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
-from kmr.options import Options, Resources
-from kmr.outputs.maps import MapFormat
+from kmr.options import Options, Resources, flag
+from kmr.outputs.catalogue import wanted_outputs
+from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.model import Model
 
 
@@ -28,7 +31,7 @@ class Request:
     @classmethod
     def load(cls, options: Options, resources: Resources) -> "Request":
         _require_extras(options, resources)
-        MapFormat(options.format, options.co).check()
+        MapFormat.of(options).check()
         centers = None if options.centers is None else read_centers(options.centers)
         if centers and options.k not in (None, len(centers.values)):
             raise UsageError(f"-k is {options.k}, but {centers.name} holds {len(centers.values)} centers")
@@ -52,9 +55,15 @@ class Request:
         return self.model.k if self.model else len(self.centers.values) if self.centers else self.options.classes
 
     @property
+    def preprocesses(self) -> bool:
+        """Whether the spectra that are clustered may differ from the stored values."""
+        options = self.options
+        return bool(options.standardize or options.blur_bands or options.distance == "angle" or self.model)
+
+    @property
     def files(self) -> list[str]:
         named = [value for value in (self.options.model, self.options.centers) if isinstance(value, str)]
-        return named + (self.mask.files if self.mask else [])
+        return [*named, *(self.mask.files if self.mask else ())]
 
     def with_outputs(self, further: Iterable[str]) -> "Request":
         """The same request, with these further outputs too."""
@@ -63,13 +72,16 @@ class Request:
         _require_extras(options, self.resources)
         return replace(self, options=options)
 
-    def check(self, scene: Scene) -> None:
-        """Refuse from metadata alone, before any pixel is read."""
+    def describe(self, source: Any) -> Scene:
+        """A scene as this request sees it. What its metadata shows to be wrong is refused before any pixel is read."""
+        scene = describe_scene(source)
         if self.model:
             self.model.band_set.require_match(scene, self.model.classifier.features.bands, "the model")
         candidate_bands([scene], self.bands)
         if self.mask:
-            require_same_grid(scene, self.mask)
+            scene.require_same_grid(self.mask)
+            scene = scene.with_mask(nonzero_reader(self.mask), self.mask)
+        return scene
 
     def record(self) -> dict[str, Any]:
         """The options as JSON, equal for two runs exactly if they ask for the same outputs."""
@@ -86,16 +98,14 @@ class Request:
 
 
 def _require_extras(options: Options, resources: Resources) -> None:
-    for extra, feature, wanted in [
-        ("dask", "--scheduler", resources.scheduler),
-        ("polygons", "--polygons", options.polygons),
-        ("plot", "--preview", options.preview),
-    ]:
-        if wanted:
-            require_extra(extra, feature)
+    if resources.scheduler:
+        require_extra("dask", "--scheduler")
+    for output in wanted_outputs(options):
+        if output.extra and output.option:
+            require_extra(output.extra, flag(output.option))
 
 
 def _identity(scene: Scene) -> str:
     if scene.files and os.path.exists(scene.files[0]):
         return os.path.realpath(scene.files[0])
-    return next((raster.identity for raster in scene.rasters if raster.identity), scene.name)
+    return scene.identity or scene.name

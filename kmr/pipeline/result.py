@@ -1,6 +1,7 @@
 """What segmenting a scene returns."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ class Result:
     files: list[Path]
     """The outputs, if any were written."""
     _georeference: Georeference = field(repr=False)
-    _maps: tuple[Array, Array] | list[Path] = field(repr=False)
+    _maps: Sequence[Array | Path] = field(repr=False)
 
     @functools.cached_property
     def classes(self) -> Array:

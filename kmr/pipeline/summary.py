@@ -22,6 +22,10 @@ def summary_name(stem: str) -> str:
     return f"{stem}_summary.json"
 
 
+def model_name(stem: str) -> str:
+    return f"{stem}_model.json"
+
+
 def stored_summary(folder: Path, stem: str) -> dict[str, Any] | None:
     """The summary that marks a finished scene, if there is a sound one."""
     if not os.path.isfile(path := os.path.join(folder, summary_name(stem))):
@@ -50,7 +54,7 @@ def describe_fit(job: Job, run: Run | None, tally: Tally) -> dict[str, Any]:
     return {
         "k": classes,
         "valid_pixels": job.valid_pixels,
-        "nodata_pixels": sum(scene.rows * scene.cols for scene in job.scenes) - job.valid_pixels,
+        "nodata_pixels": sum(scene.grid.size for scene in job.scenes) - job.valid_pixels,
         "bands_used": [band + 1 for band in job.selection.bands],
         "bands_dropped": job.selection.describe_dropped(),
         "notes": notes,
@@ -64,7 +68,7 @@ def describe_fit(job: Job, run: Run | None, tally: Tally) -> dict[str, Any]:
 
 def summarise(job: Job, run: Run | None, clustered: Tally, stored: Tally, regions: int) -> dict[str, Any]:
     """`clustered` tallies the class map after preprocessing, and `stored` before it."""
-    scene, mask = job.scenes[0], job.request.mask
+    scene = job.scenes[0]
     means = stored.means()
     columns = stored.counts.tolist(), clustered.rejects.tolist(), _finite(stored.sigmas(means)), _finite(means)
     return {
@@ -72,12 +76,12 @@ def summarise(job: Job, run: Run | None, clustered: Tally, stored: Tally, region
         "format_version": FORMAT_VERSION,
         "kmr_version": __version__,
         "scene": scene.name,
-        "source": scene.rasters[0].identity if scene.rasters else None,
-        "stacked_files": len(scene.rasters),
-        "inputs": scene.stamps + (mask.stamps if mask else []),
+        "source": scene.identity,
+        "stacked_files": len(scene.drivers),
+        "inputs": scene.stamps,
         "options": job.request.record(),
-        "rows": scene.rows,
-        "cols": scene.cols,
+        "rows": scene.grid.rows,
+        "cols": scene.grid.cols,
         **describe_fit(job, run, clustered),
         "regions": regions,
         "wavelengths": [scene.bands[band].wavelength for band in job.selection.bands],

@@ -40,16 +40,17 @@ class Parts:
         row(what, f"{ours:.3g} s", other, f"{theirs:.3g} s", f"{theirs / ours:.1f}x")
 
     def regions(self):
-        from kmr.engine.blocks import ArraySource, Blocks, Threads, cut
-        from kmr.inputs.validity import LABELS
-        from kmr.method.grow import grow_regions
+        from kmr.engine.blocks import ArraySource, Blocks, cut
+        from kmr.engine.threads import Threads
+        from kmr.method.classifier import CLASSES
+        from kmr.method.grow import grow
 
         classes = kmr.segment(self.scene(LARGE)).classes
         blocks = Blocks(cut([(ArraySource(classes[None]), (1, *classes.shape))], {}), Threads(2))
         for block in blocks.blocks:
-            block.put(LABELS, classes[block.start : block.stop].ravel())
+            block.put(CLASSES, classes[block.start : block.stop].ravel())
         for way in (4, 8):
-            ours = seconds_of(5, lambda way=way: list(grow_regions(blocks, way).strips()))
+            ours = seconds_of(5, lambda way=way: list(grow(blocks, way).strips()))
             theirs = seconds_of(
                 5, lambda way=way: cc3d.connected_components(classes, connectivity=way, out_dtype="uint32")
             )

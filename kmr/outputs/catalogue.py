@@ -1,0 +1,15 @@
+"""Every output, in the order of writing."""
+
+from kmr.options import Options
+from kmr.outputs.maps import Maps
+from kmr.outputs.output import Output
+from kmr.outputs.polygons import Polygons
+from kmr.outputs.preview import Preview
+from kmr.outputs.table import Table
+
+OUTPUTS: tuple[Output, ...] = (Maps(), Table(), Polygons(), Preview())
+
+
+def wanted_outputs(options: Options) -> list[Output]:
+    """Besides these, a run writes its model and its summary."""
+    return [output for output in OUTPUTS if output.option is None or getattr(options, output.option)]

@@ -1,0 +1,69 @@
+"""What every output offers: it names its files, its extra and its memory, and then writes the files."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kmr.engine.memory import Need
+from kmr.engine.store import SpillingStore
+from kmr.inputs.scene import Scene
+from kmr.measures.ground import ground_of
+from kmr.measures.regions import Measurements
+from kmr.method.grow import Regions
+from kmr.options import Options
+from kmr.outputs.model import Model
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """A finished run, while its blocks still hold the maps."""
+
+    scene: Scene
+    options: Options
+    model: Model
+    regions: Regions
+    summary: dict[str, Any]
+    """An output may add to it."""
+    store: SpillingStore
+
+    @property
+    def bands(self) -> tuple[int, ...]:
+        """The used bands, from 0."""
+        return tuple(band - 1 for band in self.summary["bands_used"])
+
+    @functools.cached_property
+    def measurements(self) -> Measurements:
+        """Taken once, for whichever outputs want them."""
+        where = self.scene.grid.georeference
+        ground = ground_of(where.transform, where.crs)
+        self.summary["ground_units"] = ground.units
+        if where.transform is None:
+            self.summary["notes"].append("the scene has no geotransform, so regions are measured in pixels")
+        return Measurements(self.regions, ground, self.bands if self.options.band_stats else (), self.store)
+
+
+class Output(ABC):
+    """Listed in `outputs.catalogue`. Its module must load no extra before `write`."""
+
+    option: str | None = None
+    """The field of `Options` that asks for it. None if it is always written."""
+    extra: str | None = None
+    stage: str
+    """Its name among the timings."""
+
+    @abstractmethod
+    def suffixes(self, options: Options) -> list[str]:
+        """What follows the stem in its files' names, sidecars aside."""
+
+    def memory(self, scene: Scene, options: Options) -> Need:
+        return Need()
+
+    def check(self, scene: Scene, options: Options, bands: int, scratch: Path) -> None:  # noqa: B027
+        """Refuse before the work what could not be written after it. `scratch` is a folder that it may make."""
+
+    @abstractmethod
+    def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
+        """Write each file to `path_of(suffix)`, and raise if any is not whole."""

@@ -1,0 +1,44 @@
+"""`--polygons`: a GeoPackage with a feature per region."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from kmr.engine.blocks import block_pixels
+from kmr.engine.memory import MEGABYTE, Need
+from kmr.errors import UsageError
+from kmr.inputs.scene import Scene
+from kmr.measures.regions import measuring_need
+from kmr.options import Options
+from kmr.outputs.output import Output, Segmentation
+from kmr.outputs.table import column_names
+
+_MOST_BANDS = 990
+"""SQLite allows 2,000 columns."""
+_LIBRARIES = Need(resident=190 * MEGABYTE, address_space=400 * MEGABYTE)
+"""Arrow, a second GDAL, and SQLite's spatial index."""
+_BYTES_PER_BLOCK_PIXEL = 180
+"""Outlines, if each of a block's pixels is a region."""
+_RUN_BYTES_PER_PIXEL = 100
+"""To trace a region that spans the scene."""
+
+
+class Polygons(Output):
+    option = extra = stage = "polygons"
+
+    def suffixes(self, options: Options) -> list[str]:
+        return ["_regions.gpkg"]
+
+    def memory(self, scene: Scene, options: Options) -> Need:
+        tracing = Need(
+            shared=_BYTES_PER_BLOCK_PIXEL * block_pixels(scene.shape), growing=_RUN_BYTES_PER_PIXEL * scene.grid.size
+        )
+        return _LIBRARIES + measuring_need(scene.shape, options.band_stats) + tracing
+
+    def check(self, scene: Scene, options: Options, bands: int, scratch: Path) -> None:
+        if options.band_stats and bands > _MOST_BANDS:
+            raise UsageError(f"a GeoPackage has room for --band-stats of {_MOST_BANDS} bands: choose with --bands")
+
+    def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
+        from kmr.outputs.geopackage import write_geopackage
+
+        write_geopackage(path_of(*self.suffixes(result.options)), result, column_names(result))

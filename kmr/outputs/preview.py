@@ -1,0 +1,30 @@
+"""`--preview`: one PNG that shows the scene, its classes, its regions and the class spectra."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from kmr.engine.memory import MEGABYTE, Need
+from kmr.inputs.scene import Scene
+from kmr.options import Options
+from kmr.outputs.output import Output, Segmentation
+
+PLOTTING = Need(resident=110 * MEGABYTE, address_space=50 * MEGABYTE)
+"""matplotlib and a figure."""
+
+
+class Preview(Output):
+    option = stage = "preview"
+    extra = "plot"
+
+    def suffixes(self, options: Options) -> list[str]:
+        return ["_preview.png"]
+
+    def memory(self, scene: Scene, options: Options) -> Need:
+        return PLOTTING
+
+    def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
+        from kmr.outputs.preview_figure import draw_preview
+
+        draw_preview(
+            path_of(*self.suffixes(result.options)), result.scene, result.regions, result.bands, result.summary
+        )
