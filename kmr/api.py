@@ -1,39 +1,41 @@
 """The Python API, which the command line calls too. It prints nothing and never changes its input."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Unpack
 
 from kmr.engine.monitor import Progress
 from kmr.errors import UsageError
-from kmr.options import FIT_OPTIONS, FURTHER_OUTPUTS, flag, split_settings
+from kmr.options import FURTHER_OUTPUTS, split_settings
 from kmr.outputs.model import Model
 from kmr.outputs.publish import single_file
+from kmr.parsing import flag
 from kmr.pipeline.destination import open_destination
 from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.running import fit_scenes, segment_scene
+from kmr.settings import ApplySettings, FitSettings, InfoSettings, PathLike, SceneLike, SegmentSettings, documented
 
-SceneLike: TypeAlias = Any
-"""A path, an open rasterio dataset, a list of those to stack, or a (masked) array as (bands, rows, cols)."""
-PathLike: TypeAlias = str | os.PathLike
 _FILE_OPTIONS = (*FURTHER_OUTPUTS, "co")
-_RESOURCES = ("threads", "memory", "scheduler")
 
 
+@documented
 def segment(
     scene: SceneLike,
     out_dir: PathLike | None = None,
     *,
     overwrite: bool = False,
     progress: Progress | None = None,
-    **settings: Any,
+    **settings: Unpack[SegmentSettings],
 ) -> Result:
-    """Segment one scene. `settings` are the fields of `Options` and `Resources`.
+    """Segment one scene into a class map and a region map.
 
-    With `out_dir` the outputs are written there, within the memory limit. Without, the maps stay in memory.
+    Args:
+        scene: A path, an open rasterio dataset, a list of those to stack, or an array as (bands, rows, cols).
+        out_dir: Where to write the outputs, within the memory limit. Without it, the maps stay in memory.
+        overwrite: Replace existing outputs.
+        progress: Called with a stage's name, and the blocks done and in all.
     """
     request = Request.load(*split_settings(settings))
     described = request.describe(scene)
@@ -46,14 +48,37 @@ def segment(
         return segment_scene(described, request, destination, progress)
 
 
-def apply(model: Model | PathLike, scene: SceneLike, out_dir: PathLike | None = None, **settings: Any) -> Result:
-    """Segment a scene with a fitted model, so that its classes keep their meaning."""
-    return segment(scene, out_dir, model=model, **settings)
+@documented
+def apply(
+    model: Model | PathLike,
+    scene: SceneLike,
+    out_dir: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **settings: Unpack[ApplySettings],
+) -> Result:
+    """Segment a scene with a fitted model, so that its classes keep their meaning.
+
+    Args:
+        model: From `fit`, a result or a file.
+        scene, out_dir, overwrite, progress: As for `segment`.
+    """
+    return segment(scene, out_dir, overwrite=overwrite, progress=progress, model=model, **settings)
 
 
-def fit(scenes: Sequence[SceneLike] | SceneLike, *, progress: Progress | None = None, **settings: Any) -> Model:
-    """Fit one model to every valid pixel of a scene, or of a list of scenes. A stack is a list within that list."""
-    return fit_and_report(scenes if isinstance(scenes, list | tuple) else [scenes], progress=progress, **settings)[0]
+@documented
+def fit(
+    scenes: Sequence[SceneLike] | SceneLike, *, progress: Progress | None = None, **settings: Unpack[FitSettings]
+) -> Model:
+    """Fit one model to every valid pixel of one or more scenes.
+
+    Args:
+        scenes: A scene as `segment` takes it, or a list of scenes. A stack is a list within that list.
+        progress: As for `segment`.
+    """
+    listed: Any = scenes if isinstance(scenes, list | tuple) else [scenes]
+    return fit_and_report(listed, progress=progress, **settings)[0]
 
 
 def fit_and_report(
@@ -66,7 +91,7 @@ def fit_and_report(
 ) -> tuple[Model, dict[str, Any]]:
     """`fit`, with a report, and saving to `out` once that is known to be possible."""
     request = Request.load(*split_settings(settings))
-    if unused := settings.keys() - {*FIT_OPTIONS, *_RESOURCES, "nodata", "mask"}:
+    if unused := settings.keys() - FitSettings.__annotations__.keys():
         raise UsageError(f"{flag(min(unused))} has no effect on a fit")
     if not scenes:
         raise UsageError("a fit needs at least one scene")
@@ -80,8 +105,13 @@ def fit_and_report(
     return model, report
 
 
-def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
-    """What kmr sees in a scene, and what it would leave out."""
+@documented
+def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpack[InfoSettings]) -> dict[str, Any]:
+    """What kmr sees in a scene, and what it would leave out. It reads the pixels, so its counts are exact.
+
+    Args:
+        scene, progress: As for `segment`.
+    """
     request = Request.load(*split_settings(settings))
     described = request.describe(scene)
     with open_job([described], request, progress) as job:

@@ -1,6 +1,6 @@
 """Score a region map against edge maps or labels."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +14,36 @@ from kmr.inputs.opening import describe_scene
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Match, Outline, agreement, match
-from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, real_number
+from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE
 from kmr.outputs.publish import single_file
+from kmr.parsing import real_number
 from kmr.platform.limits import available_memory
+from kmr.settings import PathLike, RasterLike
 
 # In the order of drawing: background, ignored, matched edge, missed edge, stray boundary, matched boundary.
 _COLOURS = [(255, 255, 255), (225, 225, 225), (160, 160, 160), (0, 114, 178), (230, 120, 0), (0, 0, 0)]
 
 
 def evaluate(
-    regions: Any,
-    edges: Any = None,
-    labels: Any = None,
+    regions: RasterLike,
+    edges: RasterLike | Sequence[RasterLike] | None = None,
+    labels: RasterLike | None = None,
     *,
     tolerance: float = DEFAULT_TOLERANCE,
     unlabelled: float | None = None,
-    picture: str | os.PathLike | None = None,
+    picture: PathLike | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Disparity and its counts for each reference, their mean, and with `labels` the agreement scores.
 
-    Each map is a path, an open dataset or an array, and `edges` may be a list. Region 0 is nodata.
+    Args:
+        regions: A region map, in which 0 is nodata. Each map is a path, an open dataset or an array.
+        edges: One or more maps whose non-zero pixels are edges.
+        labels: In place of `edges`: a label map, whose boundaries are the edges.
+        tolerance: How many pixels apart a boundary and an edge may be.
+        unlabelled: The label that marks pixels with no label.
+        picture: A PNG in which to draw matched and missed boundaries.
+        overwrite: Replace an existing picture.
     """
     tolerance = real_number("tolerance", tolerance, 0, MAX_TOLERANCE)
     if labels is None and (edges is None or (isinstance(edges, list | tuple) and not edges)):
@@ -69,8 +78,14 @@ def evaluate(
     return {"disparity": mean, **agreed, "tolerance": tolerance, "valid_pixels": int(valid.sum()), "references": scores}
 
 
-def disparity(regions: Any, edges: Any = None, labels: Any = None, *, tolerance: float = DEFAULT_TOLERANCE) -> float:
-    """From 0, where every boundary and edge has its match, to 1, where none has."""
+def disparity(
+    regions: RasterLike,
+    edges: RasterLike | Sequence[RasterLike] | None = None,
+    labels: RasterLike | None = None,
+    *,
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> float:
+    """From 0, where every boundary and edge has its match, to 1, where none has. The arguments are `evaluate`'s."""
     return evaluate(regions, edges, labels, tolerance=tolerance)["disparity"]
 
 

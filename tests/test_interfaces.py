@@ -1,11 +1,14 @@
 """The command line's manners, and the Python API's."""
 
+import inspect
 import json
 import os
 import pty
+import pydoc
 import subprocess
 import sys
 import termios
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ import pytest
 from support import KMR, SAMPLES, assert_refused, assert_same_maps, invoke, read_json, run, write_raster
 
 import kmr
+from kmr.options import FIELDS
 
 
 def test_help_loads_no_heavy_library():
@@ -138,3 +142,13 @@ def test_compiling_ahead_leaves_a_run_nothing_to_compile(tmp_path, scene, out):
     ]
     assert run("segment", scene, "-o", out, *options, env=environment).returncode == 0
     assert sorted(os.listdir(tmp_path / "cache")) == before
+
+
+def test_help_and_editors_see_every_option():
+    parameters = inspect.signature(kmr.segment).parameters
+    assert parameters.keys() == {"scene", "out_dir", "overwrite", "progress", *FIELDS}
+    assert (parameters["max_iter"].default, parameters["max_iter"].annotation) == (50, int)
+    assert "max_iter: Stop after" in pydoc.render_doc(kmr.fit) and "table" not in inspect.signature(kmr.fit).parameters
+    for function in (kmr.apply, kmr.fit, kmr.info, kmr.evaluate, kmr.disparity):
+        for parameter in inspect.signature(function).parameters.values():
+            assert parameter.annotation not in (parameter.empty, typing.Any)

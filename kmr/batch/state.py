@@ -12,8 +12,9 @@ from kmr.errors import InputError
 from kmr.files import names
 from kmr.files.sidecars import files_behind
 from kmr.files.stamps import Stamp, stamp_file
-from kmr.options import FURTHER_OUTPUTS, Options, Resources, flag
+from kmr.options import FURTHER_OUTPUTS, Options, Resources
 from kmr.outputs.checks import is_whole
+from kmr.parsing import flag
 from kmr.pipeline.request import Request
 from kmr.pipeline.summary import stored_summary
 

@@ -5,7 +5,7 @@ import click
 import kmr
 from kmr.cli import printable, shared
 from kmr.cli.console import Console, plural
-from kmr.options import format_bands
+from kmr.parsing import format_bands
 
 
 @click.command("info")

@@ -1,15 +1,18 @@
 """The options that commands share. Their defaults and checks are in `kmr.options`."""
 
 from collections.abc import Callable
+from dataclasses import Field, fields
 from typing import Any
 
 import click
 
 from kmr.errors import UsageError
-from kmr.options import DEFAULT_CLASSES, DEFAULT_TOLERANCE, DISTANCES, FORMATS, INITS, Options
+from kmr.options import DEFAULT_TOLERANCE, FIELDS, FIT_OPTIONS, PIXEL_OPTIONS, Options
+from kmr.parsing import flag
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(readable=False)
+_SHORT_NAMES, _LONG_NAMES = {"k": "-k", "bands": "-b"}, {"k": "--classes"}
 
 
 def options(*decorators: Decorator) -> Decorator:
@@ -21,84 +24,56 @@ def options(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def setting(name: str, text: str, metavar: str | None = None, **details: Any) -> Decorator:
-    default = getattr(Options, name.removeprefix("--").replace("-", "_"), None)
-    if default is not None and not details.get("is_flag"):
-        details |= {"default": default, "show_default": True}
-    return click.option(name, help=text, metavar=metavar, **details)
+def option_for(entry: Field) -> Decorator:
+    """The command line's option for a field of one of the records in `kmr.options`."""
+    about = entry.metadata
+    names = [*filter(None, [_SHORT_NAMES.get(entry.name)]), _LONG_NAMES.get(entry.name, flag(entry.name)), entry.name]
+    if isinstance(entry.default, bool):
+        text = about.get("negated", about["help"])
+        return click.option(*names, is_flag=True, flag_value=not entry.default, default=entry.default, help=text)
+    details: dict[str, Any] = {"help": about["help"], "metavar": about["metavar"]}
+    if about.get("repeats"):
+        details |= {"multiple": True, "help": f"{about['help']} May be repeated."}
+    elif entry.default is not None:
+        details |= {"default": entry.default, "show_default": True}
+    if "choices" in about:
+        details |= {
+            "type": click.Choice(about["choices"], case_sensitive=False),
+            "metavar": f"[{'|'.join(about['choices'])}]",
+        }
+    elif about["metavar"].startswith("FILE"):
+        details["type"] = FILE
+    return click.option(*names, **details)
 
 
-def one_of(choices: tuple[str, ...]) -> click.Choice:
-    return click.Choice(choices, case_sensitive=False)
+def settings(*names: str) -> Decorator:
+    return options(*(option_for(FIELDS[name]) for name in dict.fromkeys(names)))
 
 
 stack = click.option("--stack", is_flag=True, help="The files are the bands of one scene.")
-stacks = click.option("--stack", is_flag=True, help="Files whose names differ only in a band number are one scene.")
+stacks = click.option("--stack", is_flag=True, help="Files whose names differ only in a band are one scene.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
-pixels = options(
-    click.option("-b", "--bands", metavar="LIST", help="Use these bands, from 1, such as 1..100,120."),
-    setting("--nodata", "Replace the declared nodata value and the fill rule.", "VALUE|none"),
-    setting("--mask", "Keep only this raster's non-zero pixels.", "FILE", type=FILE),
-)
-preprocessing = options(
-    setting("--standardize", "Scale each band to zero mean and unit variance.", is_flag=True),
-    setting("--distance", "With angle, brightness is ignored.", type=one_of(DISTANCES)),
-)
-method = options(
-    setting("--init-clip", "Share of the darkest and brightest pixels that informed levels ignore.", "PERCENT"),
-    setting("--max-iter", "Stop after this many iterations.", "N"),
-    setting("--reject-sigma", "Reject pixels further than this from their center.", "N"),
-    click.option("--no-reject", "reject", is_flag=True, flag_value=False, default=True, help="Reject no pixel."),
-)
-fitting = options(
-    click.option("-k", "--classes", "k", metavar="N|auto", help=f"Number of classes.  [default: {DEFAULT_CLASSES}]"),
-    setting("--init", "How to choose the first centers.", type=one_of(INITS)),
-    setting("--centers", "Start from these spectra, one per CSV row.", "FILE", type=FILE),
-    setting("--seed", "For random choices.", "N"),
-    setting("--restarts", "Keep the best of this many runs.", "N"),
-    setting("--convergence", "Stop when at most this share of pixels changes class.", "PERCENT"),
-    method,
-    pixels,
-    setting("--blur-bands", "Average neighbouring bands down to this many.", "N"),
-    preprocessing,
-)
-connectivity = setting("--connectivity", "Whether pixels that touch by a corner are connected.", "4|8")
-segmenting = options(
-    fitting,
-    setting("--model", "Classify with this model, and fit nothing.", "FILE", type=FILE),
-    connectivity,
-    setting("--min-size", "Merge smaller regions into their spectrally nearest neighbour.", "PIXELS"),
-    setting("--merge", "Merge regions down to object level, or to N.", "auto|N"),
-    setting("--merge-scale", "Make --merge auto merge more (above 1) or less.", "FACTOR"),
-    setting("--keep-rejects", "Spare reject regions from merging.", is_flag=True),
-    setting("--format", "Of both maps.", f"[{'|'.join(FORMATS)}]"),
-    setting("--co", "A GDAL creation option. May be repeated.", "NAME=VALUE", multiple=True),
-    setting("--table", "Write a CSV row per region.", is_flag=True),
-    setting("--band-stats", "Write the table with each band's mean and standard deviation.", is_flag=True),
-    setting("--polygons", "Write a GeoPackage feature per region.", is_flag=True),
-    setting("--preview", "Write a picture of the result.", is_flag=True),
-)
-machine = options(
-    setting("--threads", "Default: the cores that the job was granted.", "N"),
-    setting("--memory", "Peak memory, such as 2GB. Default: what the job was granted.", "SIZE"),
-)
-resources = options(machine, setting("--scheduler", "Run on this Dask cluster.", "ADDRESS"))
+pixels = settings(*PIXEL_OPTIONS)
+fitting = settings(*FIT_OPTIONS, *PIXEL_OPTIONS)
+segmenting = settings(*FIT_OPTIONS, *PIXEL_OPTIONS, *(entry.name for entry in fields(Options)))
+machine = settings("threads", "memory")
+resources = settings("threads", "memory", "scheduler")
 references = options(
-    setting(
+    click.option(
         "--edges",
-        "A raster or image whose non-zero pixels are edges. May be repeated.",
-        "FILE",
+        metavar="FILE",
         type=FILE,
         multiple=True,
+        help="A raster or image whose non-zero pixels are edges. May be repeated.",
     ),
-    setting("--labels", "A label map, whose boundaries are the edges.", "FILE", type=FILE),
-    setting("--unlabelled", "The label that marks pixels with no label.", "VALUE", type=float),
-    setting(
+    click.option("--labels", metavar="FILE", type=FILE, help="A label map, whose boundaries are the edges."),
+    click.option("--unlabelled", metavar="VALUE", type=float, help="The label that marks pixels with no label."),
+    click.option(
         "--tolerance",
-        "How far apart a boundary and an edge may be.",
-        "PIXELS",
+        metavar="PIXELS",
         default=DEFAULT_TOLERANCE,
         show_default=True,
+        help="How far apart a boundary and an edge may be.",
     ),
 )
 reporting = options(

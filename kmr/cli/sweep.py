@@ -8,22 +8,11 @@ from kmr.cli.console import Console, plural
 from kmr.options import SweepAxes
 
 
-def _axis(*names: str, help: str, metavar: str = "LIST") -> shared.Decorator:
-    default = getattr(SweepAxes, names[-1].lstrip("-").replace("-", "_"))
-    return click.option(*names, default=default, show_default=True, metavar=metavar, help=help)
-
-
 @click.command("sweep")
 @click.argument("scene", nargs=-1, required=True, type=shared.FILE)
 @click.option("-o", "--output", default=".", metavar="DIR", type=shared.FILE, help="Where to write.  [default: .]")
-@_axis("-k", "--classes", "k", help="Numbers of classes.")
-@_axis("--init", help="Initialisations.")
-@_axis("--seeds", metavar="N", help="Runs of each random initialisation.")
-@_axis("--convergence", help="Convergence percentages.")
-@_axis("--blur-bands", help="Numbers of bands to blur down to.")
-@shared.options(
-    shared.references, shared.stack, shared.method, shared.pixels, shared.preprocessing, shared.connectivity
-)
+@shared.options(*map(shared.option_for, fields(SweepAxes)), shared.references, shared.stack, shared.pixels)
+@shared.settings("init_clip", "max_iter", "reject_sigma", "reject", "standardize", "distance", "connectivity")
 @shared.options(shared.resources, shared.overwrite, shared.reporting)
 def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -> None:
     """Compare settings on one scene, as the paper does, and recommend a K."""

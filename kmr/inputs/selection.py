@@ -11,7 +11,7 @@ from kmr.inputs.missing import missing_range
 from kmr.inputs.scene import Scene
 from kmr.inputs.validity import Census, mark_valid
 from kmr.kernels.records import Array
-from kmr.options import format_bands
+from kmr.parsing import format_bands
 
 BAD, DEAD, ALPHA, UNCHOSEN = "in the bad-band list", "missing at most pixels", "an alpha mask", "not selected"
 _FEWEST_BANDS_FOR_FILL = 3

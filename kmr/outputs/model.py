@@ -15,8 +15,9 @@ from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.method.classifier import Classifier
 from kmr.method.preprocess import Features
-from kmr.options import MAX_BANDS, MAX_CLASSES, parse_nodata
+from kmr.options import MAX_BANDS, MAX_CLASSES
 from kmr.outputs.publish import single_file
+from kmr.parsing import parse_nodata
 from kmr.version import __version__
 
 FORMAT_VERSION = 1

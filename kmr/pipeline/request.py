@@ -12,10 +12,11 @@ from kmr.inputs.masks import nonzero_reader
 from kmr.inputs.opening import describe_scene
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
-from kmr.options import Options, Resources, flag
+from kmr.options import Options, Resources
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.model import Model
+from kmr.parsing import flag
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,114 @@
+"""Check the values of options, as typed on a command line or passed from Python."""
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from kmr.errors import UsageError
+
+
+def flag(name: str) -> str:
+    return {"k": "-k", "reject": "--no-reject"}.get(name, "--" + name.replace("_", "-"))
+
+
+def whole_number(name: str, value: Any, low: int, high: float = math.inf, words: tuple[str, ...] = ()) -> Any:
+    """Check an integer that may be typed as text, or one of `words`."""
+    if isinstance(value, str):
+        value = value.strip().lower()
+        if value in words:
+            return value
+        value = int(value) if re.fullmatch(r"[0-9]{1,30}", value) else value
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        span = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
+        raise UsageError(f"{flag(name)} takes {' or '.join([f'a whole number {span}', *words])}, not {value!r}")
+    return int(value)
+
+
+def real_number(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+        raise UsageError(f"{flag(name)} takes a number from {low:g} to {high:g}, not {value!r}")
+    return float(value)
+
+
+def choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    for choice in choices:
+        if str(value).lower() == choice.lower():
+            return choice
+    raise UsageError(f"{flag(name)} takes one of {', '.join(choices)}, not {value!r}")
+
+
+def _words(text: str) -> list[str]:
+    return re.split(r"[,;\s]+", text.strip(" ,;"))
+
+
+def parse_ranges(name: str, value: Any, high: int) -> tuple[int, ...]:
+    """`1..100,120` or `1-100`, or a list of numbers, as distinct numbers in the order given."""
+    if not isinstance(value, str):
+        return each(value, lambda item: whole_number(name, item, 1, high))
+    found: dict[int, None] = {}
+    for part in _words(re.sub(r" ?(\.\.|-) ?", "-", " ".join(value.split()))):
+        ends = [whole_number(name, end, 1, high) for end in part.split("-")]
+        if len(ends) > 2 or ends[0] > ends[-1]:
+            raise UsageError(f"{flag(name)} takes rising ranges such as 1..100,120, not {part!r}")
+        found |= dict.fromkeys(range(ends[0], ends[-1] + 1))
+    return tuple(found)
+
+
+def format_bands(bands: Iterable[int]) -> str:
+    """The inverse of `parse_ranges`."""
+    ranges: list[list[int]] = []
+    for band in bands:
+        if ranges and band == ranges[-1][1] + 1:
+            ranges[-1][1] = band
+        else:
+            ranges.append([band, band])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in ranges)
+
+
+def parse_nodata(value: Any) -> float | str:
+    """A finite number, or `none`. NaN and infinities are always nodata, so naming them leaves nothing to replace."""
+    if isinstance(value, str) and value.strip().lower() == "none":
+        return "none"
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise UsageError(f"--nodata takes a number or none, not {value!r}") from None
+    return number if math.isfinite(number) else "none"
+
+
+def parse_creation_options(value: Mapping[str, Any] | Iterable[str]) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        value = [f"{name}={setting}" for name, setting in value.items()]
+    parsed = {}
+    for item in [value] if isinstance(value, str) else value:
+        name, equals, setting = item.partition("=")
+        if not equals or not re.fullmatch(r"\w+", name.strip()):
+            raise UsageError(f"--co takes NAME=VALUE, not {item!r}")
+        parsed[name.strip().upper()] = setting.strip()
+    return parsed
+
+
+def parse_memory(value: int | str) -> int:
+    """Bytes. As with schedulers, `2GB`, `2G` and `2GiB` all mean 2 x 1024^3."""
+    if not isinstance(value, str):
+        return whole_number("memory", value, 1)
+    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])i?)?b?\s*", value, re.IGNORECASE)
+    if not match:
+        raise UsageError(f"--memory takes a size such as 768MB or 2GB, not {value!r}")
+    return int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))
+
+
+def each(value: Any, check: Callable[[Any], Any]) -> tuple:
+    items = _words(value) if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    return tuple(dict.fromkeys(map(check, items))) or (check(""),)
+
+
+def as_float(value: Any) -> Any:
+    return float(value) if isinstance(value, str) and re.fullmatch(r"\d+\.?\d*|\.\d+", value) else value
+
+
+def path_or_same(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,78 @@
+"""The keyword arguments of the public functions, with the types that callers may pass.
+
+Editors read these classes. For `help()`, `documented` spells them out with the defaults and help of `kmr.options`.
+"""
+
+import inspect
+import os
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, TypeAlias, TypedDict, TypeVar
+
+import numpy as np
+from rasterio.io import DatasetReader
+
+from kmr.options import FIELDS
+from kmr.outputs.model import Model
+
+F = TypeVar("F", bound=Callable)
+PathLike: TypeAlias = str | os.PathLike
+RasterLike: TypeAlias = PathLike | DatasetReader | np.ndarray
+SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader]
+
+
+class InfoSettings(TypedDict, total=False):
+    bands: str | Sequence[int] | None
+    nodata: float | Literal["none"] | None
+    mask: RasterLike | None
+    threads: int | None
+    memory: int | str | None
+    scheduler: str | None
+
+
+class FitSettings(InfoSettings, total=False):
+    k: int | Literal["auto"] | None
+    init: Literal["informed", "random", "kmeans++"]
+    init_clip: float
+    centers: PathLike | np.ndarray | Sequence[Sequence[float]] | None
+    seed: int
+    restarts: int
+    convergence: float
+    max_iter: int
+    reject_sigma: float
+    reject: bool
+    blur_bands: int | None
+    standardize: bool
+    distance: Literal["euclidean", "angle"]
+
+
+class ApplySettings(InfoSettings, total=False):
+    connectivity: Literal[4, 8]
+    min_size: int
+    keep_rejects: bool
+    merge: int | Literal["auto"] | None
+    merge_scale: float
+    format: Literal["GTiff", "COG", "ENVI"]
+    co: Mapping[str, str] | Sequence[str]
+    table: bool
+    band_stats: bool
+    polygons: bool
+    preview: bool
+
+
+class SegmentSettings(FitSettings, ApplySettings, total=False):
+    model: Model | PathLike | None
+
+
+def documented(function: F) -> F:
+    """List a function's `**settings: Unpack[...]` one by one, in its signature and at the end of its docstring."""
+    signature = inspect.signature(function)
+    *own, settings = signature.parameters.values()
+    types = typing.get_args(settings.annotation)[0].__annotations__
+    names = [name for name in FIELDS if name in types]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    listed = [inspect.Parameter(name, keyword, default=FIELDS[name].default, annotation=types[name]) for name in names]
+    function.__signature__ = signature.replace(parameters=[*own, *listed])  # type: ignore[attr-defined]
+    lines = (f"    {name}: {FIELDS[name].metadata['help']}" for name in names)
+    function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), *lines])
+    return function
