@@ -94,3 +94,18 @@ def test_one_build_whatever_numba_is_set_to(tmp_path):
 def test_a_float_is_refused_and_not_truncated():
     with pytest.raises(TypeError, match="integer"):
         cache.Kernel("sets", "number_sets")(np.arange(4), 3.9)
+
+
+NO_CPU = """
+import llvmlite.binding as llvm, oracle, support, kmr
+def fail():
+    raise RuntimeError("failed to get host cpu features.")
+llvm.get_host_cpu_features = fail
+cube = support.make_cube()
+assert (kmr.segment(cube).classes == oracle.class_map(cube)).all()
+assert kmr.kernels.toolchain.cache._host_cpu() == ("generic", "")
+"""
+
+
+def test_a_cpu_that_cannot_be_detected():
+    subprocess.run([sys.executable, "-c", NO_CPU], cwd=os.path.dirname(__file__), check=True)

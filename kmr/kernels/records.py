@@ -51,7 +51,7 @@ class Sums(NamedTuple):
 
 
 class Screen(NamedTuple):
-    """Centers, prepared for a float32 search with error bounds and a float64 recheck. See `core.screen`."""
+    """Centers, prepared for a float32 search with error bounds and a float64 recheck. See `method.nearest.screen`."""
 
     classes: int
     centers: Array

@@ -1,4 +1,4 @@
-"""Find LANES pixels' nearest centers in float32, and tell which of the answers are certain. See `core.screen`."""
+"""Find LANES pixels' nearest centers in float32, and tell which of the answers are certain. See docs/exactness.md."""
 
 import math
 

@@ -49,7 +49,7 @@ class Kernel:
     def _load(self, signature: tuple) -> Callable[[int], int]:
         with _loading:
             if signature not in self._entries:
-                engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+                engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(_host_cpu()))
                 engine.add_object_file(llvm.ObjectFileRef.from_data(self._object_code(signature)))
                 engine.finalize_object()
                 self._engines.append(engine)
@@ -65,7 +65,7 @@ class Kernel:
         if code is None:
             from kmr.kernels.toolchain.building import build
 
-            code = build(self.module, self.name, signature)
+            code = build(self.module, self.name, signature, _host_cpu())
             if path:
                 _write_cached(path, key, code)
         return code
@@ -86,23 +86,42 @@ def make_cache_directory(folder: Path) -> None:
     folder.mkdir(0o755, exist_ok=True)
 
 
-def target_machine() -> Any:
-    name, features = _host_cpu()
+def target_machine(cpu: tuple[str, str]) -> Any:
+    _host_cpu()  # Also starts LLVM.
+    name, features = cpu
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(name, features, opt=2, jit=True)
 
 
 @functools.cache
 def _host_cpu() -> tuple[str, str]:
+    """Its name and features. Where LLVM cannot tell, code is built for the least CPU of the architecture."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    # A name alone would switch on all that the model can have, though a hypervisor may have switched some off.
+    return (llvm.get_host_cpu_name(), features) if features else ("generic", "")
+
+
+@functools.cache
+def checks_bounds() -> bool:
+    """Whether kernels are built to trap on an access outside an array. It is for tests."""
+    return bool(os.environ.get("KMR_CHECK_BOUNDS"))
 
 
 @functools.cache
 def _build_identity() -> tuple:
     """Every kernel source counts, so that a change to a callee in another file is never missed."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.py")))
-    return hashlib.sha256(sources).digest(), llvmlite.__version__, llvm.get_process_triple(), _host_cpu()
+    return (
+        hashlib.sha256(sources).digest(),
+        llvmlite.__version__,
+        llvm.get_process_triple(),
+        _host_cpu(),
+        checks_bounds(),
+    )
 
 
 def _read_cached(path: Path, key: bytes) -> bytes | None:

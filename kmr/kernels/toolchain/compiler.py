@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from kmr.kernels.toolchain.cache import ENTRY_SYMBOL, target_machine
+from kmr.kernels.toolchain.cache import ENTRY_SYMBOL, checks_bounds, target_machine
 
 _C_LIBRARY = {"memcpy", "memmove", "memset"}
 
@@ -37,7 +37,13 @@ class _SpanModel(models.StructModel):
         super().__init__(manager, span, [("data", types.CPointer(span.dtype)), ("size", types.int64)])
 
 
-def address_of(builder: Any, span: Any, index: Any) -> Any:
+def address_of(builder: Any, span: Any, index: Any, count: int | None = 1) -> Any:
+    """Of `span[index]`, from where `count` values will be used. In a checked build, a stray access traps."""
+    if count is not None and checks_bounds():
+        end, size = builder.add(index, index.type(count)), builder.extract_value(span, 1)
+        is_stray = builder.icmp_signed("<", index, index.type(0))
+        with builder.if_then(builder.or_(is_stray, builder.icmp_signed(">", end, size)) if count else is_stray):
+            builder.call(builder.module.declare_intrinsic("llvm.trap", fnty=ir.FunctionType(ir.VoidType(), [])), [])
     return builder.gep(builder.extract_value(span, 0), [index])
 
 
@@ -81,7 +87,7 @@ def _numba_type(kind: Any) -> Any:
 
 
 def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
-    """The inverse of `jit._flatten`, as machine code."""
+    """The inverse of `cache._flatten`, as machine code."""
     if isinstance(kind, types.BaseTuple):
         return context.make_tuple(builder, kind, [_rebuild(context, builder, member, words) for member in kind])
     if isinstance(kind, SpanType):
@@ -91,7 +97,7 @@ def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any
     return next(words)
 
 
-def compile_kernel(module_name: str, name: str, signature: tuple) -> bytes:
+def compile_kernel(module_name: str, name: str, signature: tuple, cpu: tuple[str, str]) -> bytes:
     kernel = getattr(importlib.import_module(f"kmr.kernels.{module_name}"), name)
     arguments = _numba_type((tuple, signature))
 
@@ -112,7 +118,7 @@ def compile_kernel(module_name: str, name: str, signature: tuple) -> bytes:
     for function in module.functions:
         if not function.is_declaration and function.name != ENTRY_SYMBOL:
             function.linkage = "internal"
-    machine = target_machine()
+    machine = target_machine(cpu)
     # Optimised here, once, so that Numba need not optimise each function on the way: see `building`.
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling, tuning.loop_vectorization, tuning.slp_vectorization = False, True, False

@@ -112,14 +112,14 @@ def _operation(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]]
     return decorate
 
 
-def _vector_address(builder: Any, span: Any, at: Any, count: int) -> Any:
-    address = address_of(builder, span, at)
+def _vector_address(builder: Any, span: Any, at: Any, count: int, clipped: bool = False) -> Any:
+    address = address_of(builder, span, at, 0 if clipped else count)
     return builder.bitcast(address, ir.VectorType(address.type.pointee, count).as_pointer())
 
 
 def _load_clipped(context: Any, builder: Any, span: Any, at: Any, count: int) -> Any:
     """Load without touching memory past the end of the span, which may be the end of a mapped file."""
-    address = _vector_address(builder, span, at, count)
+    address = _vector_address(builder, span, at, count, clipped=True)
     left = builder.sub(builder.extract_value(span, 1), at)
     spare = cgutils.alloca_once(builder, address.type.pointee)
     before = builder.block
@@ -230,7 +230,7 @@ def count_bits(context: Any, builder: Any, signature: Any, mask: Any) -> Any:
 @_operation(lambda span, at: types.none)
 def prefetch(context: Any, builder: Any, signature: Any, span: Any, at: Any) -> Any:
     """Start fetching `span[at]` into the cache. Any address is safe."""
-    address = builder.bitcast(address_of(builder, span, at), cgutils.voidptr_t)
+    address = builder.bitcast(address_of(builder, span, at, None), cgutils.voidptr_t)
     layout = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
     function = cgutils.get_or_insert_function(builder.module, layout, "llvm.prefetch.p0")
     builder.call(function, [address, _I32(0), _I32(2), _I32(1)])
@@ -240,8 +240,9 @@ def prefetch(context: Any, builder: Any, signature: Any, span: Any, at: Any) -> 
 @_operation(lambda span, at, value: types.int64)
 def put_bytes(context: Any, builder: Any, signature: Any, span: Any, at: Any, value: Any) -> Any:
     """Write a scalar's bytes into a byte span, and return the position after them."""
-    builder.store(value, builder.bitcast(address_of(builder, span, at), value.type.as_pointer()), align=1)
-    return builder.add(at, _I64(context.get_abi_sizeof(value.type)))
+    size = context.get_abi_sizeof(value.type)
+    builder.store(value, builder.bitcast(address_of(builder, span, at, size), value.type.as_pointer()), align=1)
+    return builder.add(at, _I64(size))
 
 
 @_operation(lambda source, at, stride, target, rows, first, column: types.none)
