@@ -31,6 +31,33 @@ def make_cube(bands=6, rows=40, cols=50, dtype="uint16", seed=0):
     return np.ascontiguousarray((materials[patches] + noise).clip(1, 120).transpose(2, 0, 1)).astype(dtype)
 
 
+def make_mixtures(bands=60, rows=70, cols=61, seed=0):
+    """Mixtures of a few materials, from 0 to about 2. They lie near a few axes, so they are worth sketching."""
+    random = np.random.default_rng(seed)
+    spectra = random.random((cols, rows, 7)) ** 3 @ (random.random((7, bands)) * 0.5 ** np.arange(7)[:, None])
+    spectra[random.random((cols, rows)) < 0.01] += random.random(bands)
+    return (spectra + random.normal(0, 0.004, spectra.shape)).T
+
+
+@contextlib.contextmanager
+def sketching(blocks=1000):
+    """Sketch a small scene, but only so many of its blocks. Yields a list that gets the numbers of those sketched."""
+    from kmr.method.nearest.sketch import plan_sketches
+
+    counts = []
+
+    def plan(*arguments):
+        basis, count = plan_sketches(*arguments)
+        counts.append(min(count, blocks))
+        return basis, counts[-1]
+
+    with (
+        mock.patch("kmr.method.nearest.sketch._FEWEST_VALUES", 0),
+        mock.patch("kmr.method.partition.plan_sketches", plan),
+    ):
+        yield counts
+
+
 def settled(path):
     """Backdate a file, so that a batch does not wait to see if it is still being written."""
     os.utime(path, (time.time() - 600,) * 2)

@@ -17,8 +17,10 @@ from support import (
     assert_same_maps,
     invoke,
     make_cube,
+    make_mixtures,
     read_map,
     run,
+    sketching,
     small_blocks,
     wait_until,
     write_envi,
@@ -73,6 +75,18 @@ def test_workers_change_nothing(cluster, tmp_path_factory, seed, dtype, options,
         result, expected = kmr.segment(path, scheduler=cluster[0], **options), kmr.segment(cube, **options)
     assert_same_maps(result, expected)
     assert result.model.digest() == expected.model.digest()
+
+
+@pytest.mark.parametrize("blocks", [2, 1000])
+def test_sketches_on_workers(cluster, tmp_path, blocks):
+    cube = (make_mixtures() * 900).astype("int16")
+    path = write_envi(tmp_path / "a.img", cube, "bil")
+    with small_blocks(1000):
+        expected = kmr.segment(cube, convergence=1)
+        with sketching(blocks) as sketched:
+            result = kmr.segment(path, convergence=1, scheduler=cluster[0])
+    assert sketched[-1] and result.model.digest() == expected.model.digest()
+    assert_same_maps(result, expected)
 
 
 @pytest.mark.parametrize("stage", ["iteration 2", "regions"])

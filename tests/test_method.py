@@ -8,7 +8,7 @@ import oracle
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support import assert_same_maps, make_cube, small_blocks
+from support import assert_same_maps, make_cube, make_mixtures, sketching, small_blocks
 
 import kmr
 from kmr.method.nearest.screen import Centers
@@ -247,14 +247,11 @@ def test_known_answers(name, iterations, pixels, regions):
     ],
 )
 def test_sketches_leave_settled_pixels_unread_and_change_nothing(dtype, scale, offset, layout, k, preprocessing):
-    random = np.random.default_rng(k)
-    spectra = random.random((70, 61, 7)) ** 3 @ (random.random((7, 60)) * 0.5 ** np.arange(7)[:, None])
-    spectra[random.random((70, 61)) < 0.01] += random.random(60)
-    cube = interleaved(((spectra + random.normal(0, 0.004, spectra.shape)) * scale + offset).astype(dtype).T, layout)
+    cube = interleaved((make_mixtures(rows=61, cols=70, seed=k) * scale + offset).astype(dtype), layout)
     with small_blocks(1000):
         plain = kmr.segment(cube, k=k, convergence=0.1, nodata="none", **preprocessing or {})
         spy = mock.patch.object(Features, "cube_at", autospec=True, side_effect=Features.cube_at)
-        with mock.patch("kmr.method.nearest.sketch._FEWEST_VALUES", 0), spy as picked:
+        with sketching(), spy as picked:
             centers = None if k < 25 else np.array(plain.summary["initial_centers"])
             result = assert_matches_oracle(cube, centers, k, preprocessing, convergence=0.1)
     assert result.model.digest() == plain.model.digest()

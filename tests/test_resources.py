@@ -19,8 +19,10 @@ from support import (
     assert_same_maps,
     invoke,
     make_cube,
+    make_mixtures,
     room_for,
     run,
+    sketching,
     small_blocks,
     write_envi,
     write_raster,
@@ -80,6 +82,19 @@ def test_resources_and_layout_change_nothing(
             mock.patch("kmr.inputs.loading._SMALLEST_MAPPED", window),
         ):
             result = kmr.segment(path, threads=threads, **settings)
+    assert_same_maps(result, expected)
+    assert result.model.digest() == expected.model.digest()
+
+
+@pytest.mark.parametrize("layout", ["bsq", "bip", "tiled"])
+@pytest.mark.parametrize(("room", "blocks"), [(0, 1000), (30_000, 1000), (300_000, 2)])
+def test_sketches_out_of_core(tmp_path, layout, room, blocks):
+    cube = (make_mixtures() * 900).astype("int16")
+    with small_blocks(1000):
+        expected = kmr.segment(cube, convergence=0.1)
+        with room_for(room), sketching(blocks) as sketched:
+            result = kmr.segment(write_as(layout, tmp_path, cube), convergence=0.1)
+    assert sketched[-1] and result.summary["resources"]["storage"] != "memory"
     assert_same_maps(result, expected)
     assert result.model.digest() == expected.model.digest()
 
