@@ -1,5 +1,7 @@
 """The command line. Each command parses, calls the library once and prints; the library loads only then."""
 
+import atexit
+import contextlib
 import gc
 import importlib
 import os
@@ -84,8 +86,13 @@ def run() -> None:
     quieten_native_libraries()
     signal.signal(signal.SIGTERM, _interrupt)
     # Imports make many objects and no garbage, so frequent collections only slow the start.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     try:
         main(prog_name="kmr")
-    finally:
-        gc.freeze()
+    except SystemExit as done:
+        # Python's own exit would take down every module and library in turn, which can be a tenth of a small run.
+        atexit._run_exitfuncs()
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with contextlib.suppress(OSError):
+                stream.flush()
+        os._exit(int(done.code or 0))

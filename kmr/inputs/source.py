@@ -1,7 +1,6 @@
 """A scene's pixels and masks as its blocks see them, on this machine or on a Dask worker."""
 
 import os
-import socket
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -95,4 +94,4 @@ def require_visible(files: Iterable[str]) -> None:
     """On a Dask worker, for files that the client has seen."""
     for file in files:
         if not is_remote(file) and not os.path.exists(file):
-            raise InputError(f"the Dask worker on {socket.gethostname()} cannot see {file}: put it on a shared disk")
+            raise InputError(f"the Dask worker on {os.uname().nodename} cannot see {file}: put it on a shared disk")

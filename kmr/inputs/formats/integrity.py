@@ -5,7 +5,6 @@ import re
 import struct
 import zipfile
 import zlib
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -148,6 +147,8 @@ def _check_pcidsk(dataset: Any, file: File) -> None:
 
 def _padded_sums(file: File, size: int, padding: int) -> list[int]:
     """The bands' checksums, were the file filled to `size` with that byte."""
+    from html import escape
+
     place = "<DestinationOffset>{}</DestinationOffset><RegionLength>{}</RegionLength>".format
     description = (
         f"<VSISparseFile><Length>{size}</Length>"
