@@ -1,0 +1,70 @@
+"""What kmr's hand-written plumbing buys: whole runs with each part, and with a library call in its place."""
+
+import sys
+
+from harness import arguments, best, heading, row, timed
+from scenes import Recipe
+
+REPLACEMENTS = {
+    "GDAL's TIFF reader": """
+from kmr.inputs.formats.tiff import TiffImage
+TiffImage.chunks = lambda *arguments: None
+""",
+    "`zlib.decompress`": """
+import zlib, numpy, kmr.inputs.readers.tiff as tiff
+def inflate(file, places, targets):
+    for (offset, size), target in zip(places.tolist(), targets):
+        values = zlib.decompress(file.read_at(offset, size), bufsize=len(target))
+        target[: len(values)] = numpy.frombuffer(values, "u1")
+        yield len(values)
+tiff._inflate = lambda *arguments: list(inflate(*arguments))
+""",
+    "`numpy.savetxt`": """
+import io, numpy, kmr.outputs.table as table
+def as_text(rows, digits):
+    numpy.savetxt(text := io.BytesIO(), rows, [f"%.{count}g" for count in digits], ",")
+    return numpy.frombuffer(text.getvalue(), "u1")
+table._as_text = as_text
+""",
+    "`pyarrow.csv`": """
+import numpy, pyarrow.csv, kmr.outputs.table as table
+def as_text(rows, digits):
+    columns = [pyarrow.Array.from_buffers(pyarrow.float64(), len(rows), [None, pyarrow.py_buffer(c)]) for c in rows.T.copy()]
+    batch, text = pyarrow.record_batch(columns, [""] * len(columns)), pyarrow.BufferOutputStream()
+    pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
+    return numpy.frombuffer(text.getvalue(), "u1")
+table._as_text = as_text
+""",
+}
+TILED, DEFLATED = (Recipe("multi", 6500, 6500, 10, "int16", kind, nodata=True) for kind in ("tiled", "deflate"))
+TILED_CUBE, CUBE = (Recipe("hyper", 1400, 1400, 224, "int16", kind) for kind in ("tiled", "deflate"))
+MANY_REGIONS = Recipe("olinda", 5280, 5235, 6, "uint8", "tif")
+CASES = [
+    *(("The TIFF reader", "GDAL's TIFF reader", recipe, []) for recipe in (TILED, TILED_CUBE, DEFLATED, CUBE)),
+    *(("GDAL's libdeflate, by ctypes", "`zlib.decompress`", recipe, []) for recipe in (DEFLATED, CUBE)),
+    *(("The CSV kernel", library, MANY_REGIONS, ["--table"]) for library in ("`numpy.savetxt`", "`pyarrow.csv`")),
+]
+
+
+def main():
+    settings = arguments(__doc__)
+    heading("Part", "In its place", "Scene", "kmr, s", "With the library")
+    for part, library, recipe, options in CASES:
+        command = [
+            "segment",
+            recipe.build(settings.data, settings.work),
+            "-o",
+            settings.work / "kmr",
+            "--overwrite",
+            "-q",
+        ]
+        start = "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n{}\nimport kmr.cli; kmr.cli.run()".format
+        ours, theirs = (
+            best(settings.repeats, lambda words=(start(code), *command, *options): timed(sys.executable, "-c", *words))
+            for code in ("", REPLACEMENTS[library])
+        )
+        row(part, library, recipe, f"{ours.seconds:.2f}", f"{theirs.seconds / ours.seconds:.2f}x")
+
+
+if __name__ == "__main__":
+    main()
