@@ -1,5 +1,6 @@
 """What kmr's hand-written plumbing buys: whole runs with each part, and with a library call in its place."""
 
+import functools
 import sys
 
 from harness import arguments, best, heading, row, timed
@@ -29,13 +30,15 @@ table._as_text = as_text
     "`pyarrow.csv`": """
 import numpy, pyarrow.csv, kmr.outputs.table as table
 def as_text(rows, digits):
-    columns = [pyarrow.Array.from_buffers(pyarrow.float64(), len(rows), [None, pyarrow.py_buffer(c)]) for c in rows.T.copy()]
+    buffers = map(pyarrow.py_buffer, rows.T.copy())
+    columns = [pyarrow.Array.from_buffers(pyarrow.float64(), len(rows), [None, buffer]) for buffer in buffers]
     batch, text = pyarrow.record_batch(columns, [""] * len(columns)), pyarrow.BufferOutputStream()
     pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
     return numpy.frombuffer(text.getvalue(), "u1")
 table._as_text = as_text
 """,
 }
+START = "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n%s\nimport kmr.cli; kmr.cli.run()"
 TILED, DEFLATED = (Recipe("multi", 6500, 6500, 10, "int16", kind, nodata=True) for kind in ("tiled", "deflate"))
 TILED_CUBE, CUBE = (Recipe("hyper", 1400, 1400, 224, "int16", kind) for kind in ("tiled", "deflate"))
 MANY_REGIONS = Recipe("olinda", 5280, 5235, 6, "uint8", "tif")
@@ -58,9 +61,8 @@ def main():
             "--overwrite",
             "-q",
         ]
-        start = "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n{}\nimport kmr.cli; kmr.cli.run()".format
         ours, theirs = (
-            best(settings.repeats, lambda words=(start(code), *command, *options): timed(sys.executable, "-c", *words))
+            best(settings.repeats, functools.partial(timed, sys.executable, "-c", START % code, *command, *options))
             for code in ("", REPLACEMENTS[library])
         )
         row(part, library, recipe, f"{ours.seconds:.2f}", f"{theirs.seconds / ours.seconds:.2f}x")
