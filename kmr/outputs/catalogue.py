@@ -7,7 +7,8 @@ from kmr.outputs.polygons import Polygons
 from kmr.outputs.preview import Preview
 from kmr.outputs.table import Table
 
-OUTPUTS: tuple[Output, ...] = (Maps(), Table(), Polygons(), Preview())
+OUTPUTS: tuple[Output, ...] = (Maps(), Table(), Preview(), Polygons())
+"""Polygons come last: Arrow reserves whatever address space it can get, and leaves none to load another library."""
 
 
 def wanted_outputs(options: Options) -> list[Output]:
