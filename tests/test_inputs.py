@@ -287,3 +287,12 @@ def test_named_columns_of_centers_follow_the_band_names(tmp_path):
     (tmp_path / "c.csv").write_text("id,NIR,Red\n1,4000,300\n2,100,200\n")
     result = kmr.segment(SAMPLES / "farm.tif", bands="3,4", centers=tmp_path / "c.csv")
     assert result.summary["initial_centers"] == [[300, 4000], [200, 100]]
+
+
+def test_a_row_of_totals_is_no_center(tmp_path, cube):
+    rows, path = "name,a,b\nsoil,20,30\ncrop,70,85\n", tmp_path / "c.csv"
+    path.write_text(rows + "Total,90,115\n")
+    assert kmr.segment(cube[:2], centers=path).summary["initial_centers"] == [[20, 30], [70, 85]]
+    path.write_text(rows + ",90,115\n")
+    with pytest.raises(kmr.InputError, match="line 4, is the sum"):
+        kmr.segment(cube[:2], centers=path)

@@ -19,6 +19,7 @@ _MEANT_AS_NUMBER = re.compile(
     r"[+-]?([\d.,' \xa0]*\d\.?(e[+-]?\d+)?|nan|inf(inity)?|#?n/?a|#[\w/]+[!?])", re.IGNORECASE
 )
 _HEADING_WORDS = re.compile(r"(wavelengths?|bands?|class|name|label|id|nm)\b\W*(\(?[nu]m\)?)?", re.IGNORECASE)
+_SUMMING_WORDS = re.compile(r"(grand )?(totals?|sums?|means?|averages?)\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,12 @@ def read_centers(source: Any) -> GivenCenters:
 
 
 def _parse(name: str, text: str) -> tuple[list[list[float]], list[str]]:
-    """Titles and a heading above the numbers, and columns with no number at all, are passed over."""
+    """Titles and a heading above the numbers, a row of totals below, and columns with no number are passed over."""
     rows, heading = _split(text), []
     while rows and (_HEADING_WORDS.fullmatch(rows[0][1][0]) or not any(map(_MEANT_AS_NUMBER.fullmatch, rows[0][1]))):
         heading = rows.pop(0)[1]
+    if len(rows) > 1 and any(map(_SUMMING_WORDS.fullmatch, rows[-1][1])):
+        rows.pop()
     width = max([len(heading), *(len(cells) for _, cells in rows)])
     heading, *table = (cells + [""] * (width - len(cells)) for cells in (heading, *(cells for _, cells in rows)))
     columns = [column for column in range(width) if any(_MEANT_AS_NUMBER.fullmatch(cells[column]) for cells in table)]
@@ -75,6 +78,10 @@ def _parse(name: str, text: str) -> tuple[list[list[float]], list[str]]:
         [_number(f"{name}, line {line}", cells[column], has_commas) for column in columns]
         for (line, _), cells in zip(rows, table, strict=True)
     ]
+    if len(values) > 2 and len(columns) > 1 and np.allclose(values[-1], np.sum(values[:-1], axis=0), rtol=1e-4, atol=0):
+        raise InputError(
+            f"{name}, line {rows[-1][0]}, is the sum of the lines above it: remove it, or move it up if it is a center"
+        )
     return values, [heading[column] for column in columns] if any(heading) else []
 
 
