@@ -6,6 +6,8 @@ from typing import Any, Unpack
 
 from kmr.engine.monitor import Progress
 from kmr.errors import UsageError
+from kmr.inputs.area import OutsideError
+from kmr.inputs.scene import Scene
 from kmr.options import FURTHER_OUTPUTS, split_settings
 from kmr.outputs.model import Model
 from kmr.outputs.publish import single_file
@@ -95,7 +97,7 @@ def fit_and_report(
         raise UsageError(f"{flag(min(unused))} has no effect on a fit")
     if not scenes:
         raise UsageError("a fit needs at least one scene")
-    described = [request.describe(scene) for scene in scenes]
+    described = _describe_together([scenes] if request.options.mosaic else scenes, request)
     if out is None:
         return fit_scenes(described, request, progress)
     inputs = [file for scene in described for file in scene.files] + request.files
@@ -103,6 +105,18 @@ def fit_and_report(
         model, report = fit_scenes(described, request, progress)
         draft.write_text(model.to_text())
     return model, report
+
+
+def _describe_together(sources: Sequence[Any], request: Request) -> list[Scene]:
+    """Scenes that lie outside the area have no part in a fit."""
+    scenes: list[Scene] = []
+    for count, source in enumerate(sources, 1):
+        try:
+            scenes.append(request.describe_like(source, scenes[0]) if scenes else request.describe(source))
+        except OutsideError:
+            if not scenes and count == len(sources):
+                raise
+    return scenes
 
 
 @documented
@@ -119,6 +133,7 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
     return {
         "scene": described.name,
         "driver": ", ".join(dict.fromkeys(described.drivers)) or None,
+        "product": described.product,
         "files": list(described.files),
         "rows": described.grid.rows,
         "cols": described.grid.cols,
@@ -132,7 +147,12 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
         "wavelengths": [band.wavelength for band in described.bands],
         "bands": [
             {"band": number, "name": band.name, "dtype": band.dtype, "nodata": _json_number(band.nodata)}
-            | {"wavelength": band.wavelength, "scale": band.scale, "offset": band.offset}
+            | {
+                "common_name": band.common_name,
+                "wavelength": band.wavelength,
+                "scale": band.scale,
+                "offset": band.offset,
+            }
             for number, band in enumerate(described.bands, 1)
         ],
     }

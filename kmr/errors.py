@@ -28,7 +28,12 @@ class OutputError(KmrError):
     """An output cannot be written."""
 
 
-_EXTRAS = {"dask": ["distributed"], "plot": ["matplotlib"], "polygons": ["pyogrio", "pyarrow"]}
+_EXTRAS = {
+    "cubes": ["h5py", "scipy", "zarr"],
+    "dask": ["distributed"],
+    "plot": ["matplotlib"],
+    "polygons": ["pyogrio", "pyarrow", "shapely"],
+}
 
 
 def has_extra(extra: str) -> bool:

@@ -11,7 +11,11 @@ from kmr.parsing import (
     choice,
     each,
     flag,
+    parse_axes,
+    parse_bands,
+    parse_bounds,
     parse_creation_options,
+    parse_masks,
     parse_memory,
     parse_nodata,
     parse_ranges,
@@ -44,8 +48,8 @@ def _whole(default: Any, text: str, low: int, high: float = math.inf, *words: st
     )
 
 
-def _real(default: float, text: str, low: float, high: float, metavar: str) -> Any:
-    return _option(default, text, metavar, lambda name, value: real_number(name, value, low, high))
+def _real(default: float | None, text: str, low: float, high: float, metavar: str) -> Any:
+    return _option(default, text, metavar, lambda name, value: real_number(name, value, low, high), type=float)
 
 
 def _one_of(text: str, *choices: str) -> Any:
@@ -97,8 +101,10 @@ class Options(_Checked):
         lambda value: int(choice("connectivity", value, ("4", "8"))),
         4,
     )
-    bands: tuple[int, ...] | None = _parsed(
-        "Use these bands, from 1, such as 1..100,120.", "LIST", lambda value: parse_ranges("bands", value, MAX_BANDS)
+    bands: tuple[int | str, ...] | None = _parsed(
+        "Use these bands: numbers from 1, names or wavelengths, such as 1..100,120 or red,B8A or 2000nm..2400nm.",
+        "LIST",
+        lambda value: parse_bands(value, MAX_BANDS),
     )
     blur_bands: int | None = _whole(None, "Average neighbouring bands down to this many.", 1)
     standardize: bool = _option(False, "Scale each band to zero mean and unit variance.")
@@ -106,7 +112,25 @@ class Options(_Checked):
     nodata: float | str | None = _parsed(
         "Replace the declared nodata value and the fill rule.", "VALUE|none", parse_nodata
     )
-    mask: Any = _file("Keep only this raster's non-zero pixels.")
+    mask: tuple = _parsed(
+        "Keep this raster's listed values, or else its clear or non-zero pixels. {dir} and {stem} are the scene's.",
+        "FILE[:4,5]",
+        parse_masks,
+        (),
+        repeats=True,
+    )
+    clouds: str = _one_of("Whether a product's clouds and their shadows are left out.", "mask", "keep")
+    aoi: Any = _file("Crop to these polygons, in any CRS.")
+    bounds: tuple[float, ...] | None = _parsed("Crop to this box, in the scene's CRS.", '"W S E N"', parse_bounds)
+    res: float | None = _real(None, "The pixel size, in the units of the scene's CRS.", 1e-12, 1e12, "SIZE")
+    mosaic: bool = _option(False, "The files are tiles of one scene.")
+    ortho: bool = _option(False, "Put an EMIT swath on the ground, through its own lookup table.")
+    axes: str | None = _parsed("The order of a cube's axes, where the file does not say.", "y,x,band", parse_axes)
+    scale: float | None = _real(
+        None, "Physical values are stored values times this, plus the offset.", 1e-30, 1e30, "N"
+    )
+    offset: float | None = _real(None, "See --scale.", -1e30, 1e30, "N")
+    max_reject: float = _real(50.0, "Fail a scene if the model rejects more than this share of it.", 0, 100, "PERCENT")
     model: Any = _file("Classify with this model, and fit nothing.")
     min_size: int = _whole(
         1, "Merge smaller regions into their spectrally nearest neighbour.", 1, 2**40, metavar="PIXELS"
@@ -131,6 +155,8 @@ class Options(_Checked):
             raise UsageError("--keep-rejects has no effect without --min-size or --merge")
         if self.merge_scale != Options.merge_scale and self.merge != "auto":
             raise UsageError("--merge-scale has no effect without --merge auto")
+        if self.max_reject != Options.max_reject and self.model is None:
+            raise UsageError("--max-reject has no effect without --model")
         if self.model is not None:
             for name in FIT_OPTIONS:
                 default, value = getattr(Options, name), getattr(self, name)
@@ -159,8 +185,21 @@ FIT_OPTIONS = (
     *("bands", "blur_bands", "standardize", "distance"),
 )
 """The options that a model has already settled."""
-PIXEL_OPTIONS = ("bands", "nodata", "mask")
-"""Those that decide which bands and pixels count."""
+PIXEL_OPTIONS = (
+    "bands",
+    "nodata",
+    "mask",
+    "clouds",
+    "aoi",
+    "bounds",
+    "res",
+    "mosaic",
+    "ortho",
+    "axes",
+    "scale",
+    "offset",
+)
+"""Those that decide what is read, and which of it counts."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,8 @@ from typing import Any
 
 from kmr.errors import UsageError
 
+_WAVELENGTHS = re.compile(r"(\d+\.?\d*) ?(nm|[uµ]m)? ?(?:\.\.|-) ?(\d+\.?\d*) ?(nm|[uµ]m)", re.IGNORECASE)
+
 
 def flag(name: str) -> str:
     return {"k": "-k", "reject": "--no-reject"}.get(name, "--" + name.replace("_", "-"))
@@ -55,6 +57,53 @@ def parse_ranges(name: str, value: Any, high: int) -> tuple[int, ...]:
             raise UsageError(f"{flag(name)} takes rising ranges such as 1..100,120, not {part!r}")
         found |= dict.fromkeys(range(ends[0], ends[-1] + 1))
     return tuple(found)
+
+
+def parse_bands(value: Any, high: int) -> tuple[int | str, ...]:
+    """Numbers from 1, names as they were typed, and ranges of wavelength in the form `2000nm..2400nm`."""
+    found: list[int | str] = []
+    for item in [value] if isinstance(value, str) or not isinstance(value, Iterable) else value:
+        if not isinstance(item, str):
+            found.append(whole_number("bands", item, 1, high))
+            continue
+        for part in re.split(r"[,;]", item.strip(" ,;")):
+            if span := _WAVELENGTHS.fullmatch(part.strip()):
+                low, high_end = (
+                    float(span[n]) * (1 if (span[n + 1] or span[4]).lower() == "nm" else 1000) for n in (1, 3)
+                )
+                if low > high_end:
+                    raise UsageError(f"--bands takes rising ranges such as 2000nm..2400nm, not {part!r}")
+                found.append(f"{low:g}nm..{high_end:g}nm")
+            elif not re.search(r"[^\W\d]", part):
+                found += parse_ranges("bands", part, high)
+            else:
+                found += [part.strip()]
+    return tuple(dict.fromkeys(found)) or parse_ranges("bands", "", high)
+
+
+def parse_bounds(value: Any) -> tuple[float, ...]:
+    try:
+        west, south, east, north = map(float, _words(value.strip("[]() ")) if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        raise UsageError(f'--bounds takes four numbers, "WEST SOUTH EAST NORTH", not {value!r}') from None
+    if not (-math.inf < west < east < math.inf and -math.inf < south < north < math.inf):
+        raise UsageError(f"--bounds needs west before east and south before north, not {value!r}")
+    return west, south, east, north
+
+
+def parse_axes(value: Any) -> str:
+    spellings = {"bands": "band", "row": "y", "rows": "y", "col": "x", "cols": "x"}
+    words = [
+        spellings.get(word.lower(), word.lower())
+        for word in (_words(value) if isinstance(value, str) else map(str, value))
+    ]
+    if sorted(words) != ["band", "x", "y"]:
+        raise UsageError(f"--axes takes band, y and x in the file's order, such as y,x,band, not {value!r}")
+    return ",".join(words)
+
+
+def parse_masks(value: Any) -> tuple:
+    return tuple(map(path_or_same, value if isinstance(value, list | tuple) else [] if value is None else [value]))
 
 
 def format_bands(bands: Iterable[int]) -> str:

@@ -22,9 +22,18 @@ SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader]
 
 
 class InfoSettings(TypedDict, total=False):
-    bands: str | Sequence[int] | None
+    bands: str | Sequence[int | str] | None
     nodata: float | Literal["none"] | None
-    mask: RasterLike | None
+    mask: RasterLike | Sequence[RasterLike] | None
+    clouds: Literal["mask", "keep"]
+    aoi: PathLike | None
+    bounds: str | Sequence[float] | None
+    res: float | None
+    mosaic: bool
+    ortho: bool
+    axes: str | Sequence[str] | None
+    scale: float | None
+    offset: float | None
     threads: int | None
     memory: int | str | None
     scheduler: str | None
@@ -47,6 +56,7 @@ class FitSettings(InfoSettings, total=False):
 
 
 class ApplySettings(InfoSettings, total=False):
+    max_reject: float
     connectivity: Literal[4, 8]
     min_size: int
     keep_rejects: bool

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from server import serving
-from support import make_cube, write_raster
+from support import make_cube, small_blocks, write_raster
 
 from kmr.platform.limits import OWN_PROCESS
 
@@ -25,6 +25,12 @@ def cube():
 @pytest.fixture
 def scene(tmp_path, cube):
     return write_raster(tmp_path / "scene.tif", cube)
+
+
+@pytest.fixture
+def many_blocks():
+    with small_blocks():
+        yield
 
 
 @pytest.fixture

@@ -10,10 +10,13 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import oracle
 import rasterio
 from click.testing import CliRunner
 from rasterio.transform import from_origin
+from rasterio.warp import transform
 
+import kmr
 from kmr.cli import main
 
 SAMPLES = Path(__file__).parent.parent / "sample_data"
@@ -92,6 +95,14 @@ def write_envi(data, cube, interleave="bsq", big_endian=False, offset=0, extra="
     return settled(header)
 
 
+def write_area(path, *rings):
+    """In longitude and latitude, from rings in the scene's columns and rows."""
+    placed = [GRID["transform"] * np.array(ring, float).T for ring in rings]
+    degrees = [np.transpose(transform(GRID["crs"], "EPSG:4326", *ring)).tolist() for ring in placed]
+    path.write_text(json.dumps({"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in degrees]}))
+    return path
+
+
 def read_map(path):
     with rasterio.open(path) as dataset:
         return dataset.read(1)
@@ -104,6 +115,14 @@ def read_json(path):
 def assert_same_maps(first, second):
     np.testing.assert_array_equal(first.classes, second.classes)
     np.testing.assert_array_equal(first.regions, second.regions)
+
+
+def assert_classifies(source, cube, valid=None, **settings):
+    """The source gives the oracle's maps of that cube."""
+    result = kmr.segment(source, **settings)
+    np.testing.assert_array_equal(result.classes, oracle.class_map(cube, valid))
+    np.testing.assert_array_equal(result.regions, oracle.regions(result.classes))
+    return result
 
 
 def invoke(*arguments):

@@ -7,11 +7,13 @@ import socket
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from products import sentinel2
 from support import (
     assert_refused,
     assert_same_maps,
@@ -23,6 +25,7 @@ from support import (
     sketching,
     small_blocks,
     wait_until,
+    write_area,
     write_envi,
     write_raster,
 )
@@ -75,6 +78,23 @@ def test_workers_change_nothing(cluster, tmp_path_factory, seed, dtype, options,
         result, expected = kmr.segment(path, scheduler=cluster[0], **options), kmr.segment(cube, **options)
     assert_same_maps(result, expected)
     assert result.model.digest() == expected.model.digest()
+
+
+def test_products_cubes_areas_and_collars_on_workers(cluster, tmp_path, cube):
+    safe, area = sentinel2(tmp_path), write_area(tmp_path / "a.geojson", [(1, 1), (18, 2), (3, 15)])
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("cube", data=cube.transpose(1, 2, 0), compression="gzip")
+    cube[:, :, :9] = 900
+    tiles = [write_raster(tmp_path / "a.tif", cube)] * 2
+    runs = [
+        (safe, {"aoi": area, "res": 20}),
+        (safe, {"model": kmr.fit(sentinel2(tmp_path, offset=0, day=6))}),
+        (tmp_path / "a.h5", {"axes": "y,x,band"}),
+        (tiles, {"mosaic": True, "mask": f"{write_raster(tmp_path / 'm.tif', cube[0] % 3)}:0,1"}),
+    ]
+    with small_blocks():
+        for source, options in runs:
+            assert_same_maps(kmr.segment(source, scheduler=cluster[0], **options), kmr.segment(source, **options))
 
 
 @pytest.mark.parametrize("blocks", [2, 1000])

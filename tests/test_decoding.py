@@ -220,8 +220,8 @@ def test_a_pipe_as_a_sidecar(scene, out):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_float_nodata_matches_as_it_does_for_gdal(tmp_path, dtype):
     cube = make_cube(dtype=dtype)
-    cube[:, :9], cube[:, 9] = np.float32(1e20), 1.0001e20
-    path = write_raster(tmp_path / "a.tif", cube, nodata=1e20)
+    cube[:, :9], cube[:, 9] = np.float32(1e22), 1.0001e22
+    path = write_raster(tmp_path / "a.tif", cube, nodata=1e22)
     with rasterio.open(path) as dataset:
         assert kmr.info(path)["valid_pixels"] == np.count_nonzero(dataset.read_masks(1)) == 31 * 50
 

@@ -22,13 +22,13 @@ def interleaved(cube, layout):
     return np.ascontiguousarray(cube.transpose(axes)).transpose(np.argsort(axes))
 
 
-def assert_matches_oracle(cube, centers=None, k=5, preprocessing=None, **stopping):
+def assert_matches_oracle(cube, centers=None, k=5, preprocessing=None, bands=None, **stopping):
     pixels = oracle.preprocess(oracle.spectra(cube), **preprocessing or {})
     expected = oracle.classify(pixels, oracle.informed(pixels, k) if centers is None else centers, **stopping)
     if stopping.get("reject_sigma", 0) is None:
         stopping |= {"reject_sigma": 3, "reject": False}
     start = {"k": k} if centers is None else {"centers": centers}
-    result = kmr.segment(cube, nodata="none", **start, **stopping, **preprocessing or {})
+    result = kmr.segment(cube, nodata="none", bands=bands, **start, **stopping, **preprocessing or {})
     np.testing.assert_array_equal(result.classes.ravel(), expected.classes)
     assert (result.summary["iterations"], result.summary["converged"]) == (expected.iterations, expected.converged)
     assert result.summary["sum_of_squares"] == pytest.approx(expected.sum_of_squares, rel=1e-6)
@@ -142,7 +142,7 @@ def test_preprocessing(preprocessing):
     cube = make_cube(14)
     cube[2] = 7
     with small_blocks():
-        result = assert_matches_oracle(interleaved(cube, "bip"), k=3, preprocessing=preprocessing)
+        result = assert_matches_oracle(interleaved(cube, "bip"), k=3, preprocessing=preprocessing, bands="1-14")
         assert_same_maps(kmr.apply(result.model, cube), result)
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
+from products import LANDSAT_CLEAR, landsat, landsat_cube
 from support import (
     SAMPLES,
     assert_refused,
     assert_same_maps,
+    batch,
     invoke,
     make_cube,
     read_json,
@@ -56,10 +58,10 @@ def test_a_fit_sees_every_pixel_of_every_scene(tmp_path, out):
     np.testing.assert_array_equal(found, expected)
 
     write_raster(tmp_path / "in/drifted.tif", cubes[0] + 300)
-    scenes = json.loads(invoke("batch", tmp_path / "in", "-o", out, "--model", tmp_path / "m.json", "--json").stdout)[
-        "scenes"
-    ]
-    assert [scene["reject_share"] > 0.5 for scene in scenes] == [False, False, False, True]
+    command = tmp_path / "in", "-o", out, "--model", tmp_path / "m.json"
+    assert list(batch(*command, status=1).values()) == ["done", "done", "done", "failed"]
+    assert_refused(invoke("segment", tmp_path / "in/drifted.tif", *command[1:]), 1, "rejects 100.0%", "--scale")
+    assert list(batch(*command, "--max-reject", 100).values()) == ["skipped", "skipped", "skipped", "done"]
 
 
 def test_a_fit_drops_a_band_that_is_dead_in_any_scene():
@@ -73,8 +75,6 @@ def test_a_fit_drops_a_band_that_is_dead_in_any_scene():
     [
         (2, "", "has 2 bands"),
         (3, "wavelength = {450, 560, 650}", "band 2 has wavelength 560 nm"),
-        (3, "data gain values = {1, 1, 0.5}", "band 3 has scale"),
-        (3, "reflectance scale factor = 10000", "band 1 has scale"),
     ],
 )
 def test_scenes_that_do_not_match_are_refused(tmp_path, cube, out, bands, extra, cause):
@@ -88,7 +88,7 @@ def test_scenes_that_do_not_match_are_refused(tmp_path, cube, out, bands, extra,
 @pytest.mark.parametrize(
     "damage",
     [
-        {"format_version": 2},
+        {"format_version": 3},
         {"format": "kmr-summary"},
         {"centers": [[1, 2]]},
         {"centers": [["1"] * 6] * 5},
@@ -127,3 +127,44 @@ def test_a_model_needs_its_bands_to_be_good_and_takes_arrays_on_trust(tmp_path, 
     with pytest.raises(kmr.InputError, match="band 2 has a mark in the bad-band list"):
         kmr.apply(model, marked)
     assert_same_maps(kmr.apply(kmr.fit(marked, bands="1-6"), marked), kmr.segment(cube))
+
+
+def test_format_2_models_still_open(tmp_path):
+    """As first written, from a small Landsat product. Never regenerate it."""
+    stored = Path(__file__).parent / "stored/landsat_model_2.json"
+    assert kmr.Model.load(stored).to_dict()["centers"] == read_json(stored)["centers"]
+    np.testing.assert_array_equal(
+        kmr.apply(stored, landsat(tmp_path)).classes, oracle.class_map(landsat_cube(), LANDSAT_CLEAR)
+    )
+
+
+def test_bands_are_matched_by_name_in_any_order(tmp_path, cube):
+    files = [
+        write_raster(tmp_path / f"S_{name}.tif", plane)
+        for name, plane in zip(["B02", "B8A", "B11"], cube, strict=False)
+    ]
+    model = kmr.fit([files])
+    assert_same_maps(kmr.apply(model, sorted(files)), kmr.segment(files))
+    with pytest.raises(kmr.InputError, match="no band B8A"):
+        kmr.apply(model, [files[0], files[2], write_raster(tmp_path / "S_B12.tif", cube[3])])
+
+
+def test_values_are_converted_to_the_models_units(tmp_path, cube):
+    fitted = kmr.segment(write_envi(tmp_path / "a.img", cube, extra="reflectance scale factor = 128"))
+    assert fitted.summary["units"] == "stored" and fitted.model.centers.min() > 1
+    assert_same_maps(kmr.apply(fitted.model, write_raster(tmp_path / "b.tif", cube / 128)), fitted)
+    assert_same_maps(kmr.apply(fitted.model, cube * 2 + 256, scale=1 / 256, offset=-1), fitted)
+
+
+@pytest.mark.parametrize("options", [{}, {"distance": "angle"}, {"blur_bands": 3}, {"standardize": True}])
+def test_distances_are_between_physical_values(tmp_path, cube, options):
+    scales, offsets = np.array([1, 0.5, 2, 1, 0.25, 1]), np.array([-8, 0, 4, -8, -8, 16])
+
+    def declare(file):
+        file.scales, file.offsets = scales, offsets
+
+    path = write_raster(tmp_path / "a.tif", cube, declare)
+    result = kmr.segment(path, **options)
+    assert_same_maps(result, kmr.segment(cube * scales[:, None, None] + offsets[:, None, None], **options))
+    result.model.save(tmp_path / "m.json")
+    assert_same_maps(kmr.apply(tmp_path / "m.json", path), result)

@@ -1,11 +1,10 @@
 """Which bands and pixels count."""
 
 import numpy as np
-import oracle
 import pytest
 import rasterio
 from rasterio.enums import ColorInterp
-from support import invoke, make_cube, small_blocks, write_envi, write_raster
+from support import assert_classifies, invoke, make_cube, write_envi, write_raster
 
 import kmr
 
@@ -14,17 +13,7 @@ VALID = np.ones((40, 50), bool)
 VALID[HOLE] = False
 
 
-@pytest.fixture(autouse=True)
-def many_blocks():
-    with small_blocks():
-        yield
-
-
-def assert_classifies(source, cube, valid=None, **settings):
-    result = kmr.segment(source, **settings)
-    np.testing.assert_array_equal(result.classes, oracle.class_map(cube, valid))
-    np.testing.assert_array_equal(result.regions, oracle.regions(result.classes))
-    return result.summary
+pytestmark = pytest.mark.usefixtures("many_blocks")
 
 
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
@@ -45,7 +34,7 @@ def test_one_missing_band_masks_the_pixel(tmp_path, dtype, stored, declared, int
     cube[(4, *HOLE)] = stored
     summary = assert_classifies(
         write_raster(tmp_path / "a.tif", cube, nodata=declared, interleave=interleave), cube, VALID
-    )
+    ).summary
     assert summary["valid_pixels"] == VALID.sum()
     assert any("gaps in band 5 cost 6.3%" in note for note in summary["notes"])
 
@@ -77,7 +66,7 @@ def test_nodata_option_replaces_the_declared_value_and_the_fill_rule(tmp_path, c
 def test_a_dead_band_is_dropped_before_pixels_are_masked():
     cube = make_cube(dtype="float32")
     cube[1, 15:], cube[(slice(None), *HOLE)] = np.nan, np.nan
-    summary = assert_classifies(cube, np.delete(cube, 1, axis=0), VALID)
+    summary = assert_classifies(cube, np.delete(cube, 1, axis=0), VALID).summary
     assert summary["bands_dropped"] == [{"band": 2, "reason": "missing at most pixels"}]
     assert kmr.segment(cube, bands="1-6").summary["valid_pixels"] == VALID[:15].sum()
 
@@ -91,7 +80,7 @@ def test_a_band_missing_at_exactly_half_of_the_data_stays():
 def test_bad_band_lists(tmp_path, cube):
     good = cube[[0, 2, 3, 5]]
     header = write_envi(tmp_path / "a.img", cube, extra="bbl = {1.0, 0.0,\n 1, 1, 0, 1}\n")
-    assert assert_classifies(header, good)["notes"] == ["left out bands 2,5: in the bad-band list"]
+    assert assert_classifies(header, good).summary["notes"] == ["left out bands 2,5: in the bad-band list"]
     assert_classifies(header, cube, bands="1..6")
     tagged = write_raster(tmp_path / "b.tif", cube, lambda file: [file.update_tags(band, bbl="0") for band in (2, 5)])
     assert_classifies(tagged, good)
@@ -107,7 +96,8 @@ def test_alpha_masks_and_may_be_data(tmp_path, is_data):
     def tag(file):
         file.colorinterp = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]
 
-    assert_classifies(write_raster(tmp_path / "a.tif", cube, tag, photometric="rgb"), cube[: 3 + is_data], VALID)
+    path = write_raster(tmp_path / "a.tif", cube, tag, photometric="rgb")
+    assert_classifies(path, cube[: 3 + is_data], None if is_data else VALID)
 
 
 @pytest.mark.parametrize("internal", [True, False])

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from kmr.batch.recognition import Recogniser
 from kmr.batch.searching import expand
@@ -14,6 +15,8 @@ from kmr.errors import InputError, UsageError
 from kmr.files import names
 from kmr.files.sidecars import files_behind, is_vrt
 from kmr.inputs.formats import envi
+from kmr.inputs.masks import is_template, name_for, split_values
+from kmr.inputs.products.finding import is_product, product_stem
 from kmr.inputs.stems import dataset_stem, is_named_whole
 
 
@@ -39,10 +42,17 @@ class Found:
 
 
 def find_scenes(
-    inputs: Iterable[str], recursive: bool, exclude: Iterable[str] = (), out: str | None = None, stack: bool = False
+    inputs: Iterable[str],
+    recursive: bool,
+    exclude: Iterable[str] = (),
+    out: str | None = None,
+    stack: bool = False,
+    masks: Iterable[Any] = (),
 ) -> list[Found]:
-    """`exclude` holds files that are no scenes, such as the mask, and `out` is a folder not to search."""
-    recogniser, seen = Recogniser(), set(map(_identity, exclude))
+    """`exclude` holds files that are no scenes, and so do `masks`, as `--mask` gives them. `out` is not searched."""
+    recogniser, seen = Recogniser(takes_band_files=stack), set(map(_identity, exclude))
+    mask_names = [split_values(mask)[0] for mask in masks if isinstance(mask, str)]
+    seen |= set(map(_identity, mask_names))
     roots, keys, has_named, has_searched = [], {}, False, False
     for entry in inputs:
         root, paths = expand(entry, recursive, out)
@@ -61,13 +71,20 @@ def find_scenes(
         raise UsageError("none of these files is a scene: to read scenes from a list, use kmr batch --list FILE")
 
     top, stems = os.path.commonpath(roots) if roots else "", {path: _stem(path) for path in keys}
+    # A mask of each scene's own may lie among the scenes.
+    owned = (
+        name_for(name, names.identity(path), stems[path]) for name in mask_names if is_template(name) for path in keys
+    )
+    if own_masks := set(map(_identity, owned)):
+        keys = {path: key for path, key in keys.items() if _identity(path) not in own_masks}
+    groups: list[tuple[tuple[str, ...], str, str]] = [
+        ((path,), stems[path], key) for path, key in keys.items() if not stack or is_product(path)
+    ]
     if stack:
-        groups = [
+        groups += [
             (files, name or "stack", os.path.join(os.path.dirname(keys[files[0]]), name))
-            for files, name in group_stacks(stems)
+            for files, name in group_stacks({path: stems[path] for path in keys if not is_product(path)})
         ]
-    else:
-        groups = [((path,), stems[path], key) for path, key in keys.items()]
     places = [(_folder_under(top, files[0]), _stem_choices(files[0], stem)) for files, stem, _ in groups]
     wanted = Counter((folder, stem.lower()) for folder, choices in places for stem in choices[:-1])
     found = [
@@ -101,6 +118,8 @@ def _named_key(path: str) -> str:
 
 
 def _stem(path: str) -> str:
+    if is_product(path):
+        return product_stem(path)
     header = envi.header_beside(path) if os.path.exists(path) else None
     return dataset_stem(path, bool(header and is_named_whole(path, header)))
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from kmr.batch.searching import is_folder_scene
 from kmr.errors import InputError
@@ -14,6 +15,8 @@ from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
 from kmr.inputs.formats import envi
+from kmr.inputs.products import stac
+from kmr.inputs.products.finding import LANDSAT_ID, is_metadata, is_named_like_one
 from kmr.outputs.map_formats import is_own_map
 from kmr.outputs.publish import staging_folder
 from kmr.pipeline.summary import model_name, stored_summary, summary_name
@@ -26,13 +29,16 @@ _OTHER_SUFFIXES = re.compile(
     r"|pdf|shp|shx|dbf|cpg|md5|sha256|sh|py|part|partial|filepart|tmp|crdownload|old\d*|bak)$",
     re.IGNORECASE,
 )
+_OWN_JSON = ("_model.json", "_summary.json")
 _OUTPUT_NAME = re.compile(r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|preview\.png|regions\.gpkg)", re.DOTALL)
 
 
 class Recogniser:
     """Lists each folder and reads each summary at most once, so that a search takes linear time."""
 
-    def __init__(self) -> None:
+    def __init__(self, takes_band_files: bool) -> None:
+        """With `takes_band_files`, as under `--stack`, a product's loose files are rasters like any other."""
+        self._products = functools.cache((lambda folder: None) if takes_band_files else _loose_products)
         self._by_stem = functools.cache(_names_by_stem)
         self._summary = functools.lru_cache(maxsize=8)(stored_summary)
 
@@ -46,6 +52,13 @@ class Recogniser:
             return path if is_named or is_folder_scene(path) else None
         if self._is_output(Path(folder), name):
             return None
+        if products := self._products(folder):
+            if name in products.metadata:
+                return path
+            if not is_named and (name.startswith(products.prefixes) or os.path.abspath(path) in products.assets):
+                return None
+        if is_named_like_one(name) or (is_named and is_metadata(name) and not name.endswith(("_MTL.xml", "_MTL.json"))):
+            return path
         if envi.is_header(name):
             return self._data_of(path)
         if suffix in _RASTER_SUFFIXES or (
@@ -80,6 +93,29 @@ class Recogniser:
         return (is_under_way or (folder / model_name(stem)).exists()) and (
             name.endswith((".png", ".gpkg")) or is_own_map(folder / name)
         )
+
+
+class _Products(NamedTuple):
+    """Those whose files lie loose in one folder."""
+
+    metadata: set[str]
+    """One file's name for each."""
+    prefixes: tuple[str, ...]
+    assets: set[str]
+
+
+def _loose_products(folder: str) -> _Products:
+    """Landsat products by their MTL files, and STAC items."""
+    listed = sorted(os.listdir(folder or "."), key=lambda name: name.lower().endswith(".txt"))
+    landsat = {name.rpartition("_")[0] + "_": name for name in listed if is_metadata(name) and LANDSAT_ID.match(name)}
+    found = _Products(set(landsat.values()), tuple(landsat), set())
+    for name in listed:
+        if name.lower().endswith(".json") and not name.startswith(found.prefixes) and not name.endswith(_OWN_JSON):
+            with contextlib.suppress(InputError, KeyError, TypeError):
+                item = stac.read_item(path := os.path.abspath(os.path.join(folder, name)))
+                found.assets.update(os.path.abspath(stac.asset_file(path, asset)) for asset in item["assets"].values())
+                found.metadata.add(name)
+    return found
 
 
 def _names_by_stem(folder: str) -> dict[str, list[str]]:

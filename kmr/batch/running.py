@@ -55,12 +55,13 @@ class Batch:
             raise UsageError("name the folders, files or globs to work on, or give --list")
         index, count = (1, 1) if shard is None else parse_shard(shard)
         request = Request.load(*split_settings(settings))
+        if request.options.mosaic:
+            raise UsageError("--mosaic makes one scene of all the files: use kmr segment")
         entries = [*inputs, *(read_list(list_file) if list_file else ())]
-        found = find_scenes(entries, recursive, request.files, out_dir, stack)
+        found = find_scenes(entries, recursive, request.files, out_dir, stack, request.options.mask)
         self.scenes = [scene for scene in found if scene.shard(count) == index]
         protected = state.like_outputs([*input_files(found), *filter(None, [list_file])])
-        shared_inputs = list(request.mask.files) if request.mask else []
-        planner = state.Planner(Path(out_dir), request.record(), overwrite, shared_inputs, protected)
+        planner = state.Planner(Path(out_dir), request.record(), overwrite, request.shared_inputs, protected)
         self._settings = Settings(request, planner, os.getcwd(), shares_machine=False)
         self._dry_run = dry_run
 

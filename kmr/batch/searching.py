@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from kmr.errors import InputError
 from kmr.files.documents import read_text
 from kmr.files.names import file_of, is_virtual
+from kmr.inputs.products.finding import is_named_like_one, is_safe_folder
 
 
 def read_list(path: str) -> list[str]:
@@ -41,7 +42,9 @@ def expand(entry: str, recursive: bool, out: str | None) -> tuple[str | None, It
 
 
 def is_folder_scene(path: str) -> bool:
-    return path.rstrip("/").lower().endswith(".zarr")
+    """A Zarr store or a product, which may still be arriving."""
+    name = os.path.basename(os.path.abspath(path))
+    return name.lower().endswith(".zarr") or is_named_like_one(name) or is_safe_folder(path)
 
 
 def _matches(pattern: str) -> Iterator[str]:
@@ -66,14 +69,14 @@ def _folders(top: str, recursive: bool, visited: set[str]) -> Iterator[str]:
         visited.add(os.path.realpath(folder))
         yield folder
         for entry in _entries(folder) if recursive and _is_readable(folder) else ():
-            if entry.is_dir() and not is_folder_scene(entry.name):
+            if entry.is_dir() and not is_folder_scene(entry.path):
                 (links if entry.is_symlink() else waiting).append(entry.path)
 
 
 def _files(folder: str) -> list[str]:
     if not _is_readable(folder):
         return [os.path.join(folder, "*.tif")] * (os.path.basename(folder) != "lost+found")  # To fail by name.
-    return [entry.path for entry in _entries(folder) if not entry.is_dir() or is_folder_scene(entry.name)]
+    return [entry.path for entry in _entries(folder) if not entry.is_dir() or is_folder_scene(entry.path)]
 
 
 def _entries(folder: str) -> list[os.DirEntry]:

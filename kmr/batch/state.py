@@ -1,5 +1,6 @@
 """What a scene still needs. Its summary is the only state that a batch keeps."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -10,19 +11,23 @@ from typing import Any
 from kmr.batch.discovery import Found
 from kmr.errors import InputError
 from kmr.files import names
+from kmr.files.access import exists
+from kmr.files.remote import forget
 from kmr.files.sidecars import files_behind
 from kmr.files.stamps import Stamp, stamp_file
+from kmr.inputs.products.finding import is_product, metadata_of
 from kmr.options import FURTHER_OUTPUTS, Options, Resources
 from kmr.outputs.checks import is_whole
 from kmr.parsing import flag
 from kmr.pipeline.request import Request
-from kmr.pipeline.summary import stored_summary
+from kmr.pipeline.summary import CLOUDED, stored_summary
 
-_DEFAULTS = Request(Options(), Resources(), None, None, None).record()
+_DEFAULTS = Request(Options(), Resources()).record()
 """What a summary that predates an option was made with."""
 _LIKE_AN_OUTPUT = re.compile(r"(.*)_(?:classes|regions|preview|model|summary)\.[^/]*", re.DOTALL)
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
+OUTSIDE = "outside"
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Plan:
     ) -> Status:
         status = status or self.status
         summary = summary or (self.summary if status == FINISHED else None) or {}
-        notes = tuple(summary.get("notes", ())) if status == DONE else ()
+        notes = tuple(summary.get("notes", ())) if status in (DONE, CLOUDED) else ()
         message = self.reason if message is None else message
         output = str(self.folder / self.stem)
         return Status(
@@ -132,21 +137,24 @@ class Planner:
         checks = summary.get("output_checks", {})
         if not all(is_whole(folder / name, checks.get(name)) for name in summary["outputs"]):
             return PENDING, "outputs are missing or damaged"
-        return FINISHED, "already done"
+        return FINISHED, "already done" + ", and wholly clouded" * (summary.get("status") == CLOUDED)
 
     def _has_changed(self, stamps: list[Stamp], paths: tuple[str, ...]) -> bool:
         """Whether a file that the results came from is different or gone, or a further one has arrived."""
         try:
-            present = [*(file for path in paths for file in files_behind(names.absolute(path))), *self.shared_inputs]
+            present = [*(file for path in paths for file in _standing_on(path)), *self.shared_inputs]
             by_name = {os.path.basename(names.shown(file)): file for file in present}
             remote = {(names.shown(file), names.query_digest(file)): file for file in present if names.is_remote(file)}
             for stamp in stamps:
                 then: str = stamp["path"]
                 if names.is_remote(then):
-                    now = remote.get((then, stamp.get("query")), then)
-                else:  # If it is gone, the tree may have been moved or mounted elsewhere.
-                    beside = os.path.join(os.path.dirname(paths[0]), os.path.basename(then))
-                    now = then if os.path.exists(then) else by_name.get(os.path.basename(then), beside)
+                    signed = then + names.split_query(names.absolute(paths[0]))[1]
+                    now = remote.get((then, stamp.get("query")), signed)
+                    forget(now)
+                elif os.path.exists(then):
+                    now = then
+                else:  # The tree may have been moved or mounted elsewhere.
+                    now = by_name.get(os.path.basename(then), _moved(then, stamps, paths[0]))
                 if _unplaced(stamp_file(now)) != _unplaced(stamp):
                     return True
         except InputError:  # The run will name the cause.
@@ -161,10 +169,32 @@ def _is_of(summary: dict[str, Any], path: str) -> bool:
             if "source" in summary
             else summary.get("scene") == names.shown(path)
         )
-    then = summary["inputs"][0]
+    then, path = summary["inputs"][0], _main_file(path)
     if os.path.exists(then["path"]):
         return os.path.samefile(then["path"], path)
     return _unplaced(then) == _unplaced(stamp_file(os.path.abspath(path)))  # The tree was moved.
+
+
+def _main_file(path: str) -> str:
+    """For a product's folder, its metadata. Other files come and go in such a folder, as a GIS opens its bands."""
+    with contextlib.suppress(InputError):
+        return (os.path.isdir(path) and metadata_of(path)) or path
+    return path
+
+
+def _moved(file: str, stamps: list[Stamp], path: str) -> str:
+    """Where a file would be if it had moved along with the scene that is now at `path`."""
+    return os.path.join(os.path.dirname(_main_file(path)), os.path.relpath(file, os.path.dirname(stamps[0]["path"])))
+
+
+def _standing_on(path: str) -> list[str]:
+    """A product's further files are known only from its summary."""
+    whole = names.absolute(_main_file(path))
+    if not is_product(path):
+        return files_behind(whole)
+    if names.is_remote(whole):
+        forget(whole)
+    return [] if names.is_remote(whole) and not exists(whole) else [whole]
 
 
 def _unplaced(stamp: Stamp) -> Stamp:

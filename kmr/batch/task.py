@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from kmr.errors import InputError, LimitError, one_line
 from kmr.files import names
 from kmr.files.sidecars import sidecars
 from kmr.files.stamps import stamp_file
+from kmr.inputs.area import OutsideError
+from kmr.inputs.products.finding import is_metadata, is_product
 from kmr.inputs.scene import ChangedError
 from kmr.options import FURTHER_OUTPUTS
 from kmr.outputs.map_formats import is_own_map
@@ -20,11 +23,14 @@ from kmr.outputs.publish import BusyError
 from kmr.pipeline.destination import open_destination
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import segment_scene
-from kmr.pipeline.summary import model_name, summary_name
+from kmr.pipeline.summary import CLOUDED, model_name, summary_name
 from kmr.platform.posix import is_open_for_writing
 
 SETTLE_SECONDS = 2.0
 """How long an input must have been still before its results count."""
+ARRIVAL_SECONDS = 600
+"""How long an incomplete product must have been still before it counts as broken. Its files may come minutes apart."""
+_SIGNS_OF_ARRIVAL = re.compile(r" lacks | is truncated| is empty|not recognized")
 _LARGE_VALUES = 1 << 28
 
 
@@ -50,7 +56,11 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
     try:
         try:
             return _segment(settings, found, plan)
-        except InputError:
+        except OutsideError as error:
+            return plan.report(state.OUTSIDE, one_line(error))
+        except InputError as error:
+            if is_product(found.path) and _SIGNS_OF_ARRIVAL.search(str(error)) and _is_arriving(found.path):
+                return plan.report(state.INCOMPLETE, f"still arriving: {one_line(error)}")
             _require_settled(found.path, stamps)
             raise
     except BusyError:
@@ -83,6 +93,8 @@ def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status
         )
         destination.check()
         result = segment_scene(scene, request, destination, None, lambda: _require_settled(scene.name, scene.stamps))
+    if result.summary["status"] == CLOUDED:
+        return plan.report(CLOUDED, "no pixel is clear, so its maps are empty", result.summary)
     return plan.report(state.DONE, latest.reason, result.summary)
 
 
@@ -95,6 +107,19 @@ def _orphans(plan: state.Plan, planned: list[str]) -> list[str]:
         maps = [plan.folder / name for name in planned if name.endswith((".tif", ".img"))]
         return planned if all(is_own_map(path) for path in maps if path.exists()) else []
     return []
+
+
+def _is_arriving(product: str) -> bool:
+    """Whether anything of a local product was written of late. Unpacking keeps files' times, but not folders'."""
+    folder = product if os.path.isdir(product) else None
+    paths = (
+        [os.path.join(top, name) for top, _, files in os.walk(folder) for name in (".", *files)]
+        if folder
+        else [product]
+    )
+    paths += [os.path.dirname(product) or "."] * is_metadata(os.path.basename(product))
+    times = [os.stat(path).st_mtime_ns for path in paths if os.path.exists(path)]
+    return time.time() - max(times, default=0) / 1e9 < ARRIVAL_SECONDS
 
 
 def _require_settled(name: str, stamps: list[dict[str, Any]]) -> None:

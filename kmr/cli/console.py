@@ -72,6 +72,8 @@ def plural(count: int, noun: str) -> str:
 
 
 def describe_classes(report: Mapping[str, Any]) -> str:
+    if not report["valid_pixels"]:
+        return "wholly clouded, so both maps are empty"
     how = f"after {plural(report['iterations'], 'iteration')}" if report["iterations"] else "from the model"
     return (
         f"{plural(report['valid_pixels'], 'pixel')}, {plural(len(report['bands_used']), 'band')}: "

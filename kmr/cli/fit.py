@@ -14,17 +14,16 @@ from kmr.cli.console import Console, describe_classes, plural
 def command(scenes: tuple[str, ...], output: str, recursive: bool, stack: bool, **settings: Any) -> None:
     """Fit one legend to many scenes, for use with --model.
 
-    SCENES are files, folders or globs.
+    SCENES are files, products, folders or globs.
     """
     from kmr.api import fit_and_report
     from kmr.batch.discovery import find_scenes
 
     console = Console.take(settings)
-    masks = filter(None, [settings["mask"]])
-    sources = [found.files for found in find_scenes(scenes, recursive, masks, stack=stack)]
+    sources = [found.files for found in find_scenes(scenes, recursive, stack=stack, masks=settings["mask"])]
     with console.progress() as progress:
         report = fit_and_report(sources, output, progress=progress, **settings)[1]
     console.notes(report)
-    console.say(f"{plural(len(sources), 'scene')}, {describe_classes(report)}")
+    console.say(f"{plural(len(report['scenes']), 'scene')}, {describe_classes(report)}")
     console.say(f"wrote {output}")
     console.result(report | {"model": output})

@@ -7,18 +7,20 @@ from kmr.cli import printable, shared
 from kmr.cli.console import Console, plural
 from kmr.parsing import format_bands
 
+_MOST_LISTED = 16
+
 
 @click.command("info")
 @click.argument("scene", nargs=-1, required=True, type=shared.FILE)
 @shared.options(shared.stack, shared.pixels, shared.machine, shared.reporting)
 def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:
     """Show what kmr sees in a scene, and what it would leave out."""
-    from kmr.inputs.rasters import ContainerError
+    from kmr.inputs.scene import ContainerError
 
     console = Console.take(settings)
     try:
         with console.progress() as progress:
-            found = kmr.info(shared.one_scene(scene, stack), progress=progress, **settings)
+            found = kmr.info(shared.one_scene(scene, stack, settings["mosaic"]), progress=progress, **settings)
         lines = _lines(found, console.verbose)
     except ContainerError as container:
         found = {"scene": container.name, "subdatasets": container.subdatasets}
@@ -36,18 +38,33 @@ def _lines(found: dict[str, Any], verbose: bool) -> list[tuple[str, str]]:
     placed += [plural(found["gcps"], "GCP")] * bool(found["gcps"]) + ["RPCs"] * found["rpcs"]
     placed += ["pixel is point"] * found["pixel_is_point"]
     nodata = dict.fromkeys("none" if band["nodata"] is None else str(band["nodata"]) for band in found["bands"])
+    used = [found["bands"][number - 1] for number in found["bands_used"]]
+    names = [
+        band["name"] + f" ({band['common_name']})" * (band["common_name"] not in (None, band["name"]))
+        for band in used
+        if band["name"]
+    ]
+    scalings = dict.fromkeys(f"stored x {band['scale']:g} {band['offset']:+g}" for band in used)
     lines = [
         ("scene", f"{found['scene']} ({found['driver']})"),
+        *([("product", ", ".join(filter(None, found["product"].values())))] if found["product"] else []),
         ("size", f"{found['rows']:,} rows, {found['cols']:,} columns, {plural(found['band_count'], 'band')}"),
         ("type", found["dtype"]),
         ("wavelengths", f"{min(known):g} to {max(known):g} nm" if known else "unknown"),
         ("georeference", "; ".join(placed)),
         ("nodata", ", ".join(nodata)),
         ("bands used", f"{format_bands(found['bands_used'])} ({len(found['bands_used'])} of {found['band_count']})"),
+        *([("named", ", ".join(names))] if 0 < len(names) <= _MOST_LISTED else []),
+        *([("values", "; ".join(list(scalings)[:_MOST_LISTED]))] if list(scalings) != ["stored x 1 +0"] else []),
         ("valid pixels", f"{found['valid_pixels']:,} of {found['rows'] * found['cols']:,}"),
         *(("note", note) for note in found["notes"]),
     ]
     for band in found["bands"] if verbose else []:
-        details = [band["name"], band["wavelength"] and f"{band['wavelength']:g} nm", band["dtype"]]
+        details = [
+            band["name"],
+            band["common_name"],
+            band["wavelength"] and f"{band['wavelength']:g} nm",
+            band["dtype"],
+        ]
         lines.append((f"band {band['band']}", ", ".join(filter(None, details))))
     return lines

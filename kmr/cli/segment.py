@@ -14,7 +14,7 @@ from kmr.cli.console import Console, describe_classes, plural
 def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -> None:
     """Segment one scene into a class map and a region map."""
     console = Console.take(settings)
-    source = shared.one_scene(scene, stack)
+    source = shared.one_scene(scene, stack, settings["mosaic"])
     with console.progress() as progress:
         result = kmr.segment(source, output, progress=progress, **settings)
     summary = result.summary

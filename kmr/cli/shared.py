@@ -31,7 +31,7 @@ def option_for(entry: Field) -> Decorator:
     if isinstance(entry.default, bool):
         text = about.get("negated", about["help"])
         return click.option(*names, is_flag=True, flag_value=not entry.default, default=entry.default, help=text)
-    details: dict[str, Any] = {"help": about["help"], "metavar": about["metavar"]}
+    details: dict[str, Any] = {"help": about["help"], "metavar": about["metavar"], "type": about.get("type")}
     if about.get("repeats"):
         details |= {"multiple": True, "help": f"{about['help']} May be repeated."}
     elif entry.default is not None:
@@ -83,7 +83,12 @@ reporting = options(
 )
 
 
-def one_scene(paths: tuple[str, ...], stacked: bool) -> str | list[str]:
-    if len(paths) > 1 and not stacked:
-        raise UsageError(f"got {len(paths)} files: add --stack if they are one scene's bands, or use kmr batch")
-    return list(paths) if stacked else paths[0]
+def one_scene(paths: tuple[str, ...], is_stack: bool, is_mosaic: bool) -> list[str]:
+    if is_stack and is_mosaic:
+        raise UsageError("--stack joins bands and --mosaic joins tiles: give one of them")
+    if len(paths) > 1 and not (is_stack or is_mosaic):
+        raise UsageError(
+            f"got {len(paths)} files: add --stack if they are one scene's bands or --mosaic if they are its tiles, "
+            "or use kmr batch"
+        )
+    return list(paths)

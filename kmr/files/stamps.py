@@ -16,6 +16,13 @@ def stamp_file(file: str, with_checksum: bool = True) -> Stamp:
 
     A server that gives no ETag may miss a change, so a checksum of a few parts is then taken too.
     """
+    if os.path.isdir(file):  # A Zarr store.
+        parts = [os.stat(os.path.join(folder, name)) for folder, _, listed in os.walk(file) for name in listed]
+        return {
+            "path": file,
+            "size": sum(p.st_size for p in parts),
+            "mtime_ns": max((p.st_mtime_ns for p in parts), default=0),
+        }
     if not names.is_remote(file):
         status = os.stat(file) if os.path.exists(file) else None
         return {"path": file, "size": status and status.st_size, "mtime_ns": status and status.st_mtime_ns}

@@ -18,10 +18,48 @@ from kmr.errors import OutputError
 from kmr.files import names
 from kmr.files.access import open_file, read_in_parts
 from kmr.files.sidecars import sidecars
+from kmr.files.stamps import stamp_file
 
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _NOT_LITERAL = re.compile("[!;?\t\r\n\ud800-\udfff]")
-_received: "weakref.WeakValueDictionary[bytes, Location]" = weakref.WeakValueDictionary()
+_copies: "weakref.WeakValueDictionary[tuple, _StandIn]" = weakref.WeakValueDictionary()
+_copying = threading.Lock()
+
+
+class _StandIn:
+    """A temporary folder that lasts as long as this object."""
+
+    def __init__(self, outer: str, is_copy: bool) -> None:
+        self.originals: dict[str, str] = {}
+        try:
+            folder = tempfile.mkdtemp(prefix="kmr-")
+            weakref.finalize(self, _remove, folder, os.getpid())
+            self.file = self._copy(outer, folder) if is_copy else self._link(outer, folder)
+        except OSError as error:
+            raise OutputError(f"no scratch space for {names.shown(outer)} ({error.strerror}): set TMPDIR") from error
+
+    def _copy(self, outer: str, folder: str) -> str:
+        copies = {}
+        for file in (outer, *sidecars(outer)):
+            copies[file] = os.path.join(folder, os.path.basename(names.shown(file)) or "scene")
+            with open_file(file) as source, open(copies[file], "wb") as target:
+                target.writelines(read_in_parts(source))
+        self.originals = {copy: file for file, copy in reversed(copies.items())}
+        return copies[outer]
+
+    def _link(self, outer: str, folder: str) -> str:
+        parent, base = os.path.split(outer)
+        link = os.path.join(folder, "folder")
+        os.symlink(parent, link)
+        self.originals = {link: parent}
+        if not _NOT_UTF8.search(base):
+            return os.path.join(link, base)
+        stem = os.path.splitext(base)[0]
+        for sibling in sorted((name for name in os.listdir(parent) if name.startswith(stem)), reverse=True):
+            alias = os.path.join(folder, "scene" + sibling[len(stem) :].encode(errors="backslashreplace").decode())
+            os.symlink(os.path.join(link, sibling), alias)
+            self.originals[alias] = os.path.join(parent, sibling)
+        return next(alias for alias, original in self.originals.items() if original == outer)
 
 
 class Location:
@@ -32,17 +70,20 @@ class Location:
 
     def __init__(self, name: str, is_copied: bool = False) -> None:
         self.name, self.is_copied = name, is_copied
-        self._token, self._lock = os.urandom(16), threading.Lock()
-        self._opened = None if is_copied or _NOT_UTF8.search(name) else name
-        self._originals: dict[str, str] = {}
-        self._owner: Location | None = None
+        self._stand_in: _StandIn | None = None
 
     @property
     def opened(self) -> str:
-        with self._lock:
-            if self._opened is None:
-                self._opened = self._make_stand_in()
-            return self._opened
+        if not (self.is_copied or _NOT_UTF8.search(self.name)):
+            return self.name
+        outer = names.outer_file(self.name)
+        with _copying:
+            if self._stand_in is None:
+                # All members of an archive, and all of a Dask worker's tasks, share the copy of one version.
+                key = outer, *stamp_file(outer, with_checksum=False).values(), os.getpid()
+                known = _copies.get(key) if self.is_copied else None
+                self._stand_in = _copies[key] = known or _StandIn(outer, self.is_copied)
+        return names.with_part(self.name, outer, self._stand_in.file)
 
     @property
     def file(self) -> str:
@@ -51,60 +92,21 @@ class Location:
 
     def original(self, text: str) -> str:
         """A name that GDAL has reported, with the real file in place of its stand-in."""
-        for stand_in, original in self._originals.items():
+        for stand_in, original in self._stand_in.originals.items() if self._stand_in else ():
             if stand_in in text:
                 return text.replace(stand_in, original)
         return text
 
-    def beside(self, file: str) -> "Location":
-        """Of another file in the same folder or archive. `file` is as this process opens it."""
-        other = Location(self.original(file), self.is_copied)
-        if self.is_copied:
-            other._opened, other._originals, other._owner = file, self._originals, self
-        return other
-
     def __reduce__(self) -> tuple:
-        return _receive, (self.name, self.is_copied, self._token)
-
-    def _make_stand_in(self) -> str:
-        outer = names.outer_file(self.name)
-        try:
-            folder = tempfile.mkdtemp(prefix="kmr-")
-            weakref.finalize(self, _remove, folder, os.getpid())
-            stand_in = self._copy(outer, folder) if self.is_copied else self._link(outer, folder)
-        except OSError as error:
-            raise OutputError(f"no scratch space for {names.shown(outer)} ({error.strerror}): set TMPDIR") from error
-        return names.with_part(self.name, outer, stand_in)
-
-    def _copy(self, outer: str, folder: str) -> str:
-        copies = {}
-        for file in (outer, *sidecars(outer)):
-            copies[file] = os.path.join(folder, os.path.basename(names.shown(file)) or "scene")
-            with open_file(file) as source, open(copies[file], "wb") as target:
-                target.writelines(read_in_parts(source))
-        self._originals = {copy: file for file, copy in reversed(copies.items())}
-        return copies[outer]
-
-    def _link(self, outer: str, folder: str) -> str:
-        parent, base = os.path.split(outer)
-        link = os.path.join(folder, "folder")
-        os.symlink(parent, link)
-        self._originals = {link: parent}
-        if not _NOT_UTF8.search(base):
-            return os.path.join(link, base)
-        stem = os.path.splitext(base)[0]
-        for sibling in sorted((name for name in os.listdir(parent) if name.startswith(stem)), reverse=True):
-            alias = os.path.join(folder, "scene" + sibling[len(stem) :].encode(errors="backslashreplace").decode())
-            os.symlink(os.path.join(link, sibling), alias)
-            self._originals[alias] = os.path.join(parent, sibling)
-        return next(alias for alias, original in self._originals.items() if original == outer)
+        return Location, (self.name, self.is_copied)
 
 
-def _receive(name: str, is_copied: bool, token: bytes) -> Location:
-    """All of a Dask worker's tasks on one scene share one stand-in."""
-    location = Location(name, is_copied)
-    location._token = token
-    return _received.setdefault(token, location)
+def _unlock() -> None:
+    global _copying
+    _copying = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock)
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -1,5 +1,6 @@
 """A grid of pixels and where it lies: read from the input, written to every output, and compared."""
 
+import math
 import os
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ from rasterio.crs import CRS
 
 from kmr.files import names
 from kmr.files.standins import Location
+from kmr.kernels.records import Array
 
 _GRID_TOLERANCE = 0.01
 """Pixels by which two grids' corners may differ, since headers round their numbers."""
@@ -37,6 +39,10 @@ class Georeference:
             geolocation=dataset.tags(ns="GEOLOCATION"),
             is_point=dataset.tags().get("AREA_OR_POINT", "").lower() == "point",
         )
+
+    @property
+    def is_known(self) -> bool:
+        return self.transform is not None or bool(self.gcps or self.rpcs)
 
     def relocated(self, location: Location) -> "Georeference":
         """With the geolocation arrays of the raster at `location` named so that they open from any folder."""
@@ -112,6 +118,77 @@ class Grid:
         if (other.rows, other.cols) != (self.rows, self.cols):
             return f"{other.rows} x {other.cols} pixels against {self.rows} x {self.cols}"
         return self.georeference.difference(other.georeference, (self.rows, self.cols))
+
+    @property
+    def pixel_area(self) -> float:
+        return abs(self._transform.determinant) or 1.0
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """West, south, east and north."""
+        xs, ys = self._outline(2)
+        return xs.min(), ys.min(), xs.max(), ys.max()
+
+    def to_pixels(self, points: Array) -> Array:
+        """From rows of (x, y) to rows of (column, row)."""
+        return np.column_stack(_applied(~self._transform, *points.T))
+
+    def cropped(self, rows: range, cols: range) -> "Grid":
+        """The ranges may reach beyond the grid."""
+        return self._moved(len(rows), len(cols), Affine.translation(cols.start, rows.start))
+
+    def resized(self, size: float) -> "Grid":
+        """With square pixels of that size, from the same corner and over the same ground."""
+        a, b, _, d, e, _ = tuple(self._transform)[:6]
+        across, down = size / math.hypot(a, d), size / math.hypot(b, e)
+        rows, cols = (
+            math.ceil(count / step - _GRID_TOLERANCE) for count, step in ((self.rows, down), (self.cols, across))
+        )
+        return self._moved(max(1, rows), max(1, cols), Affine.scale(across, down))
+
+    def placement_of(self, other: "Grid") -> Affine | None:
+        """From the other's columns and rows to ours, if that is only a shift and a stretch."""
+        ours, theirs = self.georeference, other.georeference
+        if ours.transform is None or theirs.transform is None or ours.transform.is_degenerate:
+            return None
+        place = _composed(~ours.transform, theirs.transform)
+        is_upright = (
+            min(place.a, place.e) > 0 and abs(place.b) * other.rows + abs(place.d) * other.cols < _GRID_TOLERANCE
+        )
+        return place if is_upright and not (ours.crs and theirs.crs and not same_crs(ours.crs, theirs.crs)) else None
+
+    def extent_of(self, other: "Grid") -> tuple[float, float, float, float]:
+        """The left, top, right and bottom that the other spans, in our pixels."""
+        xs, ys = other._outline(21)
+        ours, theirs = self.georeference.crs, other.georeference.crs
+        if ours and theirs and not same_crs(ours, theirs):
+            from rasterio.warp import transform
+
+            xs, ys = map(np.array, transform(theirs, ours, xs, ys))
+        cols, rows = _applied(~self._transform, xs, ys)
+        return cols.min(), rows.min(), cols.max(), rows.max()
+
+    @property
+    def _transform(self) -> Affine:
+        return Affine.identity() if self.georeference.transform is None else self.georeference.transform
+
+    def _outline(self, points: int) -> tuple[Array, Array]:
+        cols, rows = np.meshgrid(np.linspace(0, self.cols, points), np.linspace(0, self.rows, points))
+        return _applied(self._transform, cols.ravel(), rows.ravel())
+
+    def _moved(self, rows: int, cols: int, change: Affine) -> "Grid":
+        """Control points and RPCs count the old pixels, so they are dropped."""
+        where = self.georeference
+        return Grid(rows, cols, Georeference(where.crs, _composed(self._transform, change), is_point=where.is_point))
+
+
+def _applied(transform: Affine, xs: Array, ys: Array) -> tuple[Array, Array]:
+    return transform.a * xs + transform.b * ys + transform.c, transform.d * xs + transform.e * ys + transform.f
+
+
+def _composed(outer: Affine, inner: Affine) -> Affine:
+    """Releases of affine disagree on the operator for this."""
+    return Affine(*(np.reshape(tuple(outer), (3, 3)) @ np.reshape(tuple(inner), (3, 3)))[:2].ravel().tolist())
 
 
 def same_crs(first: Any, second: Any) -> bool:

@@ -1,79 +1,92 @@
-"""From whatever the user gave to a scene: a file, an open dataset, a list of those to stack, or an array."""
+"""From whatever the user gave to a scene: a file, a product, an open dataset, a list of those, or an array."""
 
-import itertools
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import os
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from kmr.errors import InputError
+from kmr.errors import InputError, UsageError
+from kmr.files import names
+from kmr.files.gdal import gdal_session
+from kmr.inputs.axes import axis_order
 from kmr.inputs.bands import Band
 from kmr.inputs.grid import Grid
+from kmr.inputs.layers import Choose, stack
+from kmr.inputs.products.finding import read_product
 from kmr.inputs.rasters import describe_raster
 from kmr.inputs.readers.array import ArrayReader
-from kmr.inputs.readers.derived import ZeroReader
-from kmr.inputs.readers.stack import StackReader
 from kmr.inputs.scene import Scene, check_limits
 from kmr.kernels.records import Array
 
 
-def describe_scene(source: Any, spectral: bool = True) -> Scene:
-    """From metadata alone. A palette image is refused if `spectral`, since its values are not measurements."""
-    if isinstance(source, np.ndarray):
-        return _array_scene(source)
-    parts = [describe_raster(each) for each in (source if isinstance(source, list | tuple) else [source])]
-    if not parts:
+@dataclass(frozen=True)
+class Opening:
+    """What must be known of a request before a scene's files are opened."""
+
+    choose: Choose = lambda bands, name: None
+    axes: str | None = None
+    keeps_clouds: bool = False
+    ortho: bool = False
+    is_cropped: bool = False
+    """Then only a part is wanted, so a remote archive is not worth fetching whole."""
+    is_mosaic: bool = False
+
+
+def describe_scene(source: Any, opening: Opening) -> Scene:
+    """From metadata alone. A list is a stack of bands, or a mosaic's tiles."""
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
         raise InputError("the stack has no files")
-    for part in parts:
-        if part.has_palette and spectral:
-            raise InputError(
-                f"{part.name} is a palette image, whose values are colour indexes or classes and "
-                "not spectra: to segment its colours, run gdal_translate -expand rgb on it"
-            )
-    return parts[0] if len(parts) == 1 else stack(parts)
+    if opening.is_mosaic and len(sources) > 1:
+        from kmr.inputs.mosaic import mosaic
+
+        return mosaic([describe_scene(tile, replace(opening, is_mosaic=False)) for tile in sources])
+    if len(sources) > 1:
+        return stack([_spectral(describe_map(each, opening)) for each in sources], opening.choose)
+    if isinstance(sources[0], str | os.PathLike):
+        name = os.fspath(sources[0])
+        with gdal_session(f"cannot read {names.shown(name)}", source=name):
+            if product := read_product(name):
+                return product.scene(name, opening.choose, opening.keeps_clouds, opening.is_cropped)
+    scene = _spectral(describe_map(sources[0], opening))
+    return replace(scene, chosen=opening.choose(scene.bands, scene.name))
 
 
-def stack(parts: Sequence[Scene]) -> Scene:
-    """The bands of each scene in turn. It lies where the first that is georeferenced does."""
-    first = parts[0]
-    placed = next((part for part in parts if part.grid.georeference.transform is not None), first)
-    for part in parts:
-        placed.require_same_grid(part)
-    gaps, no_gaps = [], ZeroReader(placed.grid)
-    for part in parts:
-        own = part.gaps or no_gaps
-        gaps += [(own, min(band, len(own.dtypes) - 1)) for band in range(len(part.bands))]
-    scene = replace(
-        first,
-        name=f"{first.name} (+{len(parts) - 1} stacked)",
-        stem=_common_stem(part.stem for part in parts),
-        bands=tuple(band for part in parts for band in part.bands),
-        reader=StackReader.of([part.reader for part in parts], placed.grid),
-        gaps=StackReader(gaps, placed.grid) if any(part.gaps for part in parts) else None,
-        files=tuple(file for part in parts for file in part.files),
-        stamps=[stamp for part in parts for stamp in part.stamps],
-        identity=first.identity if all(part.identity for part in parts) else None,
-        drivers=tuple(driver for part in parts for driver in part.drivers),
-        notes=tuple(note for part in parts for note in part.notes),
-    )
-    check_limits(scene.name, scene.shape)
+def describe_map(source: Any, opening: Opening | None = None) -> Scene:
+    """One raster or array, whose values need not be spectra."""
+    opening = opening or Opening()
+    if isinstance(source, np.ndarray):
+        return _array_scene(source, opening.axes)
+    if isinstance(source, list | tuple):
+        raise UsageError("expected one raster or array, not a list")
+    return describe_raster(source, axes=opening.axes, ortho=opening.ortho)
+
+
+def _spectral(scene: Scene) -> Scene:
+    if scene.has_palette:
+        raise InputError(
+            f"{scene.name} is a palette image, whose values are colour indexes or classes and "
+            "not spectra: to segment its colours, run gdal_translate -expand rgb on it"
+        )
     return scene
 
 
-def _common_stem(stems: Iterable[str]) -> str:
-    """What the stems share, in whole words: LC08_SR for LC08_SR_B2 and LC08_SR_B3."""
-    words = zip(*(re.split(r"(?=[_.\- ])", stem) for stem in stems), strict=False)
-    return "".join(same[0] for same in itertools.takewhile(lambda each: len(set(each)) == 1, words)) or "stack"
-
-
-def _array_scene(array: Array) -> Scene:
-    cube = array[None] if array.ndim == 2 else array
-    if cube.ndim != 3 or not cube.size or cube.dtype.kind not in "buif":
+def _array_scene(array: Array, axes: str | None) -> Scene:
+    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "buif":
         raise InputError(f"an array must hold real numbers as (bands, rows, cols), not {array.dtype} {array.shape}")
+    is_bands_last = hasattr(array, "nbands") and hasattr(array, "nrows")  # As Spectral Python's images are.
+    order = axis_order(axes or ("y,x,band" if is_bands_last else "band,y,x"))
+    plain = np.asarray(array), np.asarray(getattr(array, "mask", False))
+    cube, hidden = (each[None] if each.ndim == 2 else each.transpose(order) if each.ndim else None for each in plain)
+    assert cube is not None
     check_limits("the array", cube.shape)
-    grid, hidden = Grid(*cube.shape[1:]), np.asarray(getattr(cube, "mask", False))
-    reader = ArrayReader(np.asarray(cube), grid)
-    gaps = ArrayReader(hidden, grid) if hidden.ndim else None
-    return Scene("the array", "array", tuple(map(Band, reader.dtypes)), reader, gaps)
+    grid = Grid(*cube.shape[1:])
+    reader = ArrayReader(cube, grid)
+    return Scene(
+        "the array",
+        "array",
+        tuple(map(Band, reader.dtypes)),
+        reader,
+        None if hidden is None else ArrayReader(hidden, grid),
+    )

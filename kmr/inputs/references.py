@@ -10,7 +10,7 @@ import numpy as np
 from kmr.errors import InputError, UsageError
 from kmr.inputs.masks import nonzero_reader
 from kmr.inputs.missing import is_missing
-from kmr.inputs.opening import describe_scene
+from kmr.inputs.opening import describe_map
 from kmr.inputs.readers.handles import Handles
 from kmr.inputs.readers.reader import Reader
 from kmr.inputs.scene import Scene
@@ -19,6 +19,7 @@ from kmr.measures.disparity import Outline
 
 BYTES_PER_PIXEL = 40
 """What a comparison may hold."""
+_LEAST_EDGES_PER_RIM = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Reference:
     labels: tuple[Array, Array] | None = None
     """The values, and where they are valid."""
 
+    def is_sparse(self, regions: Outline) -> bool:
+        """Whether labelled patches meet too seldom to trace edges: nearly all of their rims face unlabelled pixels."""
+        if not self.labels:
+            return False
+        rims = self.outline.ignored & self.labels[1] & ~regions.ignored
+        return bool(np.count_nonzero(self.outline.lines) < _LEAST_EDGES_PER_RIM * np.count_nonzero(rims))
+
 
 def describe_references(grid: Scene, edges: Any, labels: Any) -> list[tuple[Scene, bool]]:
     """Each map, and whether it holds labels. `edges` is one map or a list."""
@@ -36,7 +44,7 @@ def describe_references(grid: Scene, edges: Any, labels: Any) -> list[tuple[Scen
     )
     if edges and labels is not None:
         raise UsageError("give --edges or --labels, not both")
-    found = [describe_scene(source, spectral=False) for source in (edges if labels is None else [labels])]
+    found = [describe_map(source) for source in (edges if labels is None else [labels])]
     for scene in found:
         grid.require_same_grid(scene)
     return [(scene, labels is not None) for scene in found]

@@ -1,10 +1,14 @@
 """A scene: bands on one grid, a reader for their pixels, and the masks that hide some of them."""
 
+import itertools
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kmr.errors import InputError
+from kmr.files import names
 from kmr.files.stamps import Stamp, are_unchanged
 from kmr.inputs.bands import Band
 from kmr.inputs.grid import Grid
@@ -17,6 +21,16 @@ MAX_PIXELS = 1 << 36
 
 class ChangedError(InputError):
     """An input is still being written."""
+
+
+class ContainerError(InputError):
+    """The file holds several rasters."""
+
+    def __init__(self, name: str, subdatasets: list[str]) -> None:
+        self.name = name
+        self.subdatasets = subdatasets = [names.shown(subdataset) for subdataset in subdatasets]
+        listed = ", ".join(subdatasets[:20]) + ", ... (kmr info lists all)" * (len(subdatasets) > 20)
+        super().__init__(f"{name} is a container: name one of its subdatasets, or --stack several: {listed}")
 
 
 @dataclass(frozen=True)
@@ -40,7 +54,19 @@ class Scene:
     drivers: tuple[str, ...] = ()
     """For each stacked file, its format."""
     has_palette: bool = False
+    is_lossy: bool = False
     notes: tuple[str, ...] = ()
+    product: dict[str, str | None] | None = None
+    """A satellite product's `kind`, `platform` and `date`."""
+    is_reflectance: bool = False
+    """Whether centers and means are reported after scale and offset, as a product's are, and not as stored."""
+    masks_clouds: bool = False
+    finds_fill: bool = True
+    """Whether to look for fill that is not declared."""
+    chosen: tuple[int, ...] | None = None
+    """The bands, from 0, that `--bands` or a model asks for. They override the band rules."""
+    conversions: dict[int, tuple[float, float]] = field(default_factory=dict)
+    """By band, the gain and shift to the stored units of a model, or of a fit's first scene."""
 
     @property
     def grid(self) -> Grid:
@@ -75,6 +101,22 @@ class Scene:
                 f"{other.name} is not on the grid of {self.name} ({difference}): "
                 "align it first, with rio warp IN OUT --like REFERENCE or gdalwarp"
             )
+
+
+def joined(parts: Sequence[Scene], fallback: str, verb: str) -> Scene:
+    """The first of several scenes, but named for all and standing on the files of all."""
+    words = zip(*(re.split(r"(?=[_.\- ])", part.stem) for part in parts), strict=False)
+    shared = "".join(same[0] for same in itertools.takewhile(lambda each: len(set(each)) == 1, words))
+    return replace(
+        parts[0],
+        name=f"{parts[0].name} (+{len(parts) - 1} {verb})",
+        stem=shared or fallback,  # LC08_SR for LC08_SR_B2 and LC08_SR_B3.
+        files=tuple(file for part in parts for file in part.files),
+        stamps=[stamp for part in parts for stamp in part.stamps],
+        identity=parts[0].identity if all(part.identity for part in parts) else None,
+        drivers=tuple(driver for part in parts for driver in part.drivers),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
 
 
 def check_limits(name: str, shape: tuple[int, ...]) -> None:

@@ -5,16 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmr.engine.blocks import Block, Blocks, row_ranges
+from kmr.engine.blocks import Blocks, row_ranges
+from kmr.engine.memory import Require
 from kmr.errors import InputError
+from kmr.inputs.collar import remove_collars
+from kmr.inputs.fill import Evidence, Fill, is_marker
+from kmr.inputs.idle_bands import alpha_masks, constant_bands
+from kmr.inputs.layers import default_bands
 from kmr.inputs.missing import missing_range
 from kmr.inputs.scene import Scene
-from kmr.inputs.validity import Census, mark_valid
+from kmr.inputs.survey import Survey, survey
+from kmr.inputs.validity import Census, Rules, mark_valid
 from kmr.kernels.records import Array
 from kmr.parsing import format_bands
 
 BAD, DEAD, ALPHA, UNCHOSEN = "in the bad-band list", "missing at most pixels", "an alpha mask", "not selected"
-_FEWEST_BANDS_FOR_FILL = 3
+CONSTANT, QUALITY, NOT_DEFAULT = "dead, with one value everywhere", "a quality layer", "not a default band"
 _GAP_SHARE_TO_REPORT = 0.01
 
 
@@ -32,61 +38,120 @@ class Selection:
         return [{"band": band + 1, "reason": reason} for band, reason in self.dropped.items()]
 
 
-def candidate_bands(scenes: Sequence[Scene], chosen: tuple[int, ...] | None) -> tuple[int, ...]:
-    """The bands worth reading, from metadata alone. `chosen` counts from 1."""
+def candidate_bands(scenes: Sequence[Scene]) -> tuple[int, ...]:
+    """The bands worth reading, from metadata alone."""
     first = scenes[0]
-    if chosen:
-        if max(chosen) > len(first.bands):
-            raise InputError(f"{first.name}: --bands asks for band {max(chosen)}, but there are {len(first.bands)}")
-        return tuple(band - 1 for band in chosen)
+    if first.chosen:
+        return first.chosen
     for scene in scenes:
         if any(band.good is None for band in scene.bands):
             raise InputError(f"{scene.name}: the bad-band list (bbl) is not a 0 or 1 per band: fix it, or pass --bands")
-    good = tuple(index for index in range(len(first.bands)) if all(scene.bands[index].good for scene in scenes))
+    good = tuple(index for index in default_bands(first.bands) if all(scene.bands[index].good for scene in scenes))
     if not good:
         raise InputError(f"{first.name}: the bad-band list (bbl) marks every band as bad: pass --bands to override it")
     return good
 
 
-def select(
-    blocks: Blocks, scenes: Sequence[Scene], chosen: tuple[int, ...] | None, nodata: float | str | None
-) -> Selection:
+def select(blocks: Blocks, scenes: Sequence[Scene], require: Require) -> Selection:
     """Settle the bands that all `scenes` share, and mark the valid pixels in their blocks."""
+    first, candidates = scenes[0], candidate_bands(scenes)
     owners = [index for index, scene in enumerate(scenes) for _ in row_ranges(scene.shape)]
-    bands = candidate_bands(scenes, chosen)
-    dropped = dict.fromkeys(set(range(len(scenes[0].bands))) - set(bands), UNCHOSEN if chosen else BAD)
-    notes = []
+    dropped = {band: _why_not_read(first, band) for band in set(range(len(first.bands))) - set(candidates)}
+    alphas = alpha_masks(blocks, [scenes[owner] for owner in owners])
+    surveys = [
+        _without_nodata(each, scene, candidates)
+        for each, scene in zip(survey(blocks, scenes, candidates), scenes, strict=True)
+    ]
+    if not first.chosen:
+        dropped |= dict.fromkeys(
+            constant_bands(blocks, [scenes[owner] for owner in owners], candidates, surveys), CONSTANT
+        )
+        dropped |= dict.fromkeys(alphas if set(candidates) - alphas - dropped.keys() else (), ALPHA)
+    constants, markers = list(dropped.values()).count(CONSTANT), set[float]()
 
-    def per_scene(values: Sequence[Array]) -> Array:
-        totals = np.zeros((len(scenes), len(values[0])), np.int64)
-        np.add.at(totals, owners, values)
-        return totals
-
-    if not chosen and any(scene.alpha_bands for scene in scenes):
-        counts = per_scene(list(blocks.map(_count_translucent, each=(scenes[owner] for owner in owners))))
-        for band in sorted({band for scene in scenes for band in scene.alpha_bands} & set(bands)):
-            translucent, visible = counts.reshape(len(scenes), -1, 2)[:, band].sum(axis=0)
-            if 2 * translucent > visible or len(bands) == 1:
-                notes.append(f"band {band + 1} is tagged alpha but is mostly not opaque, so it is also used as data")
-            else:
-                dropped[band] = ALPHA
-
-    while True:
-        bands = tuple(band for band in bands if band not in dropped)
-        rules = [_nodata_rules(scene, bands, nodata) for scene in scenes]
-        censuses: list[Census] = list(blocks.map(mark_valid, bands, each=(rules[owner] for owner in owners)))
-        missing = per_scene([census.missing for census in censuses])
-        with_data = per_scene([np.array([census.with_data]) for census in censuses])
+    while True:  # Again whenever the pixels show a further marker, or a band to be dead.
+        bands = tuple(band for band in candidates if band not in dropped)
+        columns = [column for column, band in enumerate(candidates) if band not in dropped]
+        fills = [
+            _fill(scene, bands, each.of_bands(columns), constants, markers)
+            for scene, each in zip(scenes, surveys, strict=True)
+        ]
+        rules = [
+            Rules(_nodata(scene, bands), fill, tuple(alphas & {*scene.alpha_bands}))
+            for scene, fill in zip(scenes, fills, strict=True)
+        ]
+        censuses = list(blocks.map(mark_valid, bands, each=(rules[owner] for owner in owners)))
+        if (
+            further := _unheeded_markers(censuses, [rules[owner] for owner in owners if scenes[owner].finds_fill])
+            - markers
+        ):
+            markers |= further
+            continue
+        missing, with_data = np.zeros((len(scenes), len(bands)), np.int64), np.zeros((len(scenes), 1), np.int64)
+        np.add.at(missing, owners, [census.missing for census in censuses])
+        np.add.at(with_data, owners, [[census.with_data] for census in censuses])
         dead = [bands[index] for index in np.flatnonzero((2 * missing > with_data).any(axis=0))]
-        if chosen or not dead or len(dead) == len(bands):
+        if first.chosen or not dead or len(dead) == len(bands):
             break
         dropped |= dict.fromkeys(dead, DEAD)
 
-    valid = [census.valid for census in censuses]
-    reasons = [reason for reason in (BAD, DEAD, ALPHA) if reason in dropped.values()]
-    notes += [f"left out {name_bands(b for b in sorted(dropped) if dropped[b] == why)}: {why}" for why in reasons]
-    notes += _pixel_notes(scenes, bands, sum(valid), int(with_data.sum()), missing.sum(axis=0))
-    return Selection(bands, dict(sorted(dropped.items())), valid, notes)
+    valid, dropped = [census.valid for census in censuses], dict(sorted(dropped.items()))
+    notes = _band_notes(first, bands, dropped, alphas)
+    if not first.is_lossy:  # There, compression frays the nodata of a collar, which is no band's fault.
+        notes += _gap_notes(bands, sum(valid), int(with_data.sum()), missing.sum(axis=0))
+    if any(fill.collar for fill in fills):
+        before, valid = sum(valid), remove_collars(blocks, bands, [fill.collar for fill in fills], owners, require)
+        if removed := before - sum(valid):
+            notes.append(f"{removed:,} pixels are a collar of one colour: --nodata none keeps them")
+    if (total := sum(scene.grid.size for scene in scenes)) > sum(valid):
+        notes.append(f"left out {total - sum(valid):,} of {total:,} pixels: nodata, masked or fill")
+    return Selection(bands, dropped, valid, notes)
+
+
+def _why_not_read(scene: Scene, band: int) -> str:
+    if scene.chosen:
+        return UNCHOSEN
+    return QUALITY if scene.bands[band].is_quality else BAD if scene.bands[band].is_default else NOT_DEFAULT
+
+
+def _nodata(scene: Scene, bands: tuple[int, ...]) -> Array:
+    return np.array([missing_range(scene.bands[band].nodata, scene.bands[band].dtype) for band in bands])
+
+
+def _without_nodata(found: Survey, scene: Scene, bands: tuple[int, ...]) -> Survey:
+    lows, highs = _nodata(scene, bands).T
+    return Survey(*(np.where(((part >= lows) & (part <= highs)) | np.isinf(part), np.nan, part) for part in found))
+
+
+def _fill(scene: Scene, bands: tuple[int, ...], found: Survey, constants: int, markers: set[float]) -> Fill:
+    if not scene.finds_fill:
+        return Fill.none(len(bands))
+    dtype = np.result_type(*{scene.bands[band].dtype for band in bands})
+    return Evidence(found, dtype, constants, scene.grid.georeference.is_known, scene.is_lossy).judge(markers)
+
+
+def _unheeded_markers(censuses: Sequence[Census], rules: Sequence[Rules]) -> set[float]:
+    """The markers among the blocks' extremes that some scene's rules let through."""
+    values = np.array([*{value for census in censuses for value in census.extremes}])
+    return {
+        value
+        for value in values[is_marker(values)].tolist()
+        for each in rules
+        if each.fill.floors[0] < value < each.fill.ceilings[0] and not each.nodata[0, 0] <= value <= each.nodata[0, 1]
+    }
+
+
+def _band_notes(scene: Scene, bands: tuple[int, ...], dropped: dict[int, str], alphas: set[int]) -> list[str]:
+    notes = [
+        f"band {band + 1} is tagged alpha but is mostly not opaque, so it is used as data and masks nothing"
+        for band in scene.alpha_bands
+        if band in bands and band not in alphas and not scene.chosen
+    ]
+    for why in (BAD, DEAD, CONSTANT, ALPHA, *(() if scene.product else (QUALITY,))):
+        if own := [band for band in dropped if dropped[band] == why]:
+            names = f" ({', '.join(str(scene.bands[band].name) for band in own)})" * (why == QUALITY)
+            notes.append(f"left out {name_bands(own)}{names}: {why}")
+    return notes
 
 
 def name_bands(bands: Iterable[int]) -> str:
@@ -94,36 +159,11 @@ def name_bands(bands: Iterable[int]) -> str:
     return f"band{'s' * (len(numbers) > 1)} {format_bands(numbers)}"
 
 
-def _pixel_notes(
-    scenes: Sequence[Scene], bands: tuple[int, ...], valid: int, with_data: int, missing: Array
-) -> list[str]:
-    total, notes = sum(scene.grid.size for scene in scenes), []
-    if valid < total:
-        notes.append(f"left out {total - valid:,} of {total:,} pixels: nodata, masked or fill")
-    if with_data - valid > _GAP_SHARE_TO_REPORT * with_data:
-        worst = name_bands(band for band, count in zip(bands, missing, strict=True) if count >= missing.max() / 10)
-        notes.append(
-            f"gaps in {worst} cost {1 - valid / with_data:.1%} of the pixels that have data: "
-            "leave those bands out with --bands to keep the pixels"
-        )
-    return notes
-
-
-def _nodata_rules(scene: Scene, bands: tuple[int, ...], override: float | str | None) -> tuple[Array, bool]:
-    used = [scene.bands[band] for band in bands]
-    values = [band.nodata if override is None else None if override == "none" else float(override) for band in used]
-    ranges = np.array([missing_range(value, band.dtype) for value, band in zip(values, used, strict=True)])
-    is_8_bit = all(band.dtype in ("uint8", "int8") for band in used)
-    return ranges, override is None and len(used) >= _FEWEST_BANDS_FOR_FILL and not is_8_bit
-
-
-def _count_translucent(block: Block, scene: Scene) -> Array:
-    """Per band: its visible pixels that are not opaque, then all its visible pixels."""
-    counts = np.zeros((len(scene.bands), 2), np.int64)
-    values, positions = block.cube(scene.alpha_bands)
-    for band, position in zip(scene.alpha_bands, positions, strict=True):
-        alpha = np.ascontiguousarray(values[position])
-        # GDAL's tools write 255 for opaque into wider types too.
-        opaque = np.count_nonzero((alpha == scene.bands[band].opaque) | (alpha == 255))
-        counts[band] = np.count_nonzero(alpha) - opaque, np.count_nonzero(alpha)
-    return counts.ravel()
+def _gap_notes(bands: tuple[int, ...], valid: int, with_data: int, missing: Array) -> list[str]:
+    if with_data - valid <= _GAP_SHARE_TO_REPORT * with_data:
+        return []
+    worst = name_bands(band for band, count in zip(bands, missing, strict=True) if count >= missing.max() / 10)
+    return [
+        f"gaps in {worst} cost {1 - valid / with_data:.1%} of the pixels that have data: "
+        "leave those bands out with --bands to keep the pixels"
+    ]

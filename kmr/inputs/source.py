@@ -26,19 +26,35 @@ class SceneSource:
     """Bands count from 0, and rows are the scene's."""
 
     pixels: Loaded
-    alpha_bands: tuple[int, ...]
+    conversions: dict[int, tuple[float, float]]
     masks: list[Loaded]
     shared_gaps: Loaded | None
     band_gaps: Loaded | None
 
     def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+        """In the units that are clustered: see `Scene.conversions`."""
+        cube, positions = self.stored(start, stop, bands)
+        if not self.conversions:
+            return cube, positions
+        changes = [self.conversions[band] for band in bands]
+        is_small = cube.itemsize <= 2 and all(
+            gain == 1 and shift % 1 == 0 and abs(shift) < 1e6 for gain, shift in changes
+        )
+        converted = np.empty((len(bands), *cube.shape[1:]), np.float32 if is_small else np.float64)
+        with np.errstate(all="ignore"):  # Nodata may overflow.
+            for plane, position, (gain, shift) in zip(converted, positions, changes, strict=True):
+                np.multiply(cube[position], gain, out=plane, dtype=plane.dtype)
+                plane += shift
+        return converted, tuple(range(len(bands)))
+
+    def stored(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
         return self.pixels.cube(start, stop, bands)
 
-    def kept(self, start: int, stop: int) -> Array | None:
+    def kept(self, start: int, stop: int, alpha_bands: tuple[int, ...]) -> Array | None:
         """False where a mask hides all bands."""
         shown = [plane != 0 for mask in self.masks for plane in _planes(mask, start, stop, (0,))]
         shown += [plane == 0 for plane in _planes(self.shared_gaps, start, stop, (0,))]
-        shown += [plane != 0 for plane in _planes(self.pixels, start, stop, self.alpha_bands)]
+        shown += [plane != 0 for plane in _planes(self.pixels, start, stop, alpha_bands)]
         return np.logical_and.reduce(shown) if shown else None
 
     def gaps(self, start: int, stop: int, bands: tuple[int, ...]) -> Array | None:
@@ -83,7 +99,7 @@ class SceneLoader:
         is_shared = scene.gaps is not None and len(scene.gaps.dtypes) == 1
         gaps = scene.gaps and loading.load(scene.gaps, (0,) if is_shared else self.bands)
         masks = [loading.load(mask, (0,)) for mask in scene.masks]
-        return SceneSource(loaded, scene.alpha_bands, masks, *((gaps, None) if is_shared else (None, gaps)))
+        return SceneSource(loaded, scene.conversions, masks, *((gaps, None) if is_shared else (None, gaps)))
 
 
 def loading_need(scene: Scene) -> Need:

@@ -8,9 +8,21 @@ import numpy as np
 from kmr import kernels
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, tile_dtype
+from kmr.inputs.fill import Fill
 from kmr.inputs.source import SceneSource
 from kmr.kernels.records import Array
 from kmr.method.valid import store_valid
+
+
+@dataclass(frozen=True)
+class Rules:
+    """For the used bands of one scene."""
+
+    nodata: Array
+    """For each band, the lowest and highest value that its nodata stands for."""
+    fill: Fill
+    alpha_masks: tuple[int, ...]
+    """The bands, used or not, that hide a pixel where they are 0."""
 
 
 @dataclass(frozen=True)
@@ -21,47 +33,53 @@ class Census:
     with_data: int
     missing: Array
     """Per band, how many of the pixels that have any data lack it."""
+    extremes: tuple[float, ...]
+    """The first band's, in which markers show that are too rare for a survey."""
 
 
-def mark_valid(block: Block, bands: tuple[int, ...], rules: tuple[Array, bool]) -> Census:
-    """`rules` holds the bands' nodata ranges, and whether the fill rule applies."""
-    nodata, fill = rules
+def mark_valid(block: Block, bands: tuple[int, ...], rules: Rules) -> Census:
     source = cast(SceneSource, block.source)
-    kept = source.kept(block.start, block.stop)
+    kept = source.kept(block.start, block.stop, rules.alpha_masks)
     valid = np.ones(block.size, np.uint8) if kept is None else kept.ravel().astype(np.uint8)
     gaps = source.gaps(block.start, block.stop, bands)
-    cube, positions = block.cube(bands)
+    cube, positions = source.stored(block.start, block.stop, bands)
+    first = np.ascontiguousarray(cube[positions[0]]) if cube.itemsize > 1 else None  # 8 bits have no markers.
+    extremes = () if first is None else (float(np.fmin.reduce(first, None)), float(np.fmax.reduce(first, None)))
+    may_be_flat = first is not None and rules.fill.flat and not min(extremes) > 0 and _has_flat(first, cube, positions)
     missing = np.zeros(len(bands), np.int64)
-    if gaps is None and _surely_complete(cube, positions, nodata, fill):
+    if gaps is None and not may_be_flat and _surely_complete(cube, rules):
         with_data = int(np.count_nonzero(valid))
     else:
         with np.errstate(over="ignore"):
-            nodata = nodata.astype(tile_dtype(cube.dtype))
-        gaps = np.zeros(0, np.uint8) if gaps is None else gaps
-        scratch = np.empty_like(missing)
-        with_data = kernels.find_valid(as_pixels(cube, positions), nodata, gaps, fill, scratch, valid, missing)
-    return Census(store_valid(block, valid), with_data, missing)
+            limits = np.column_stack([rules.nodata, rules.fill.floors, rules.fill.ceilings]).astype(
+                tile_dtype(cube.dtype)
+            )
+        gaps, scratch = np.zeros(0, np.uint8) if gaps is None else gaps, np.empty_like(missing)
+        with_data = kernels.find_valid(
+            as_pixels(cube, positions), limits, gaps, rules.fill.flat, scratch, valid, missing
+        )
+    return Census(store_valid(block, valid), with_data, missing, extremes)
 
 
-def _surely_complete(cube: Array, positions: tuple[int, ...], nodata: Array, fill: bool) -> bool:
+def _has_flat(first: Array, cube: Array, positions: tuple[int, ...]) -> bool:
+    return bool(((first <= 0) & (first == cube[positions[len(positions) // 2]]) & (first == cube[positions[-1]])).any())
+
+
+def _surely_complete(cube: Array, rules: Rules) -> bool:
     """A test at memory speed that most blocks of most scenes pass."""
-    if fill:
-        leading = cube[positions[0]]
-        if not leading.min() > 0:
-            flat = (leading <= 0) & (leading == cube[positions[len(positions) // 2]])
-            if (flat & (leading == cube[positions[-1]])).any():
-                return False
+    nodata, floor, ceiling = rules.nodata, rules.fill.floors.max(), rules.fill.ceilings.min()
     is_float, bits = cube.dtype.kind == "f", f"u{cube.itemsize}"
-    if not is_float and np.isinf(nodata).all():
+    if not is_float and np.isinf(nodata).all() and np.isinf([floor, ceiling]).all():
         return True
-    # As unsigned integers, negative and non-finite floats all sort above the rest, so one pass rules them out.
-    is_plain = is_float and cube.view(bits).max() < np.array(np.inf, cube.dtype).view(bits)
-    if is_plain and ((nodata[:, 1] < 0) | np.isposinf(nodata[:, 0])).all():
-        return True
+    if is_float and ((nodata[:, 1] < 0) | np.isposinf(nodata[:, 0])).all():
+        # As unsigned integers, negative and non-finite floats all sort above the rest, so one pass rules them out.
+        with np.errstate(over="ignore"):
+            if cube.view(bits).max() < np.array(ceiling, cube.dtype).view(bits):
+                return True
     low = float(cube.min())
-    if not is_float and (nodata[:, 1] < low).all():
+    if not is_float and (nodata[:, 1] < low).all() and floor < low and np.isinf(ceiling):
         return True
-    if np.isnan(low) or ((nodata[:, 0] <= low) & (low <= nodata[:, 1])).any():
+    if not low > floor or ((nodata[:, 0] <= low) & (low <= nodata[:, 1])).any():
         return False
     high = float(cube.max())
-    return bool(np.isfinite([low, high]).all() and ((nodata[:, 1] < low) | (nodata[:, 0] > high)).all())
+    return bool(high < ceiling and ((nodata[:, 1] < low) | (nodata[:, 0] > high)).all())

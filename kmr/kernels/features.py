@@ -1,19 +1,33 @@
 """Blur, standardise and normalise spectra in float64."""
 
-from kmr.kernels.records import LANES, Array, Pixels
+from kmr.kernels.records import LANES, Array, Lanes, Pixels
 from kmr.kernels.tiles import load_tile
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import doubles16, load16, square_root, store, where
 
 
 @inline
+def _band_values(pixels: Pixels, scaling: Array, band: int, i: int) -> Lanes:
+    values = doubles16(load16(pixels.tile, band * pixels.pitch + i))
+    return values * scaling[2 * band] + scaling[2 * band + 1] if len(scaling) else values
+
+
+@inline
 def make_features(
-    pixels: Pixels, total: int, bounds: Array, means: Array, gains: Array, lengths: Array, out: Array, pitch: int
+    pixels: Pixels,
+    total: int,
+    scaling: Array,
+    bounds: Array,
+    means: Array,
+    gains: Array,
+    lengths: Array,
+    out: Array,
+    pitch: int,
 ) -> int:
     """Row f of `out` is (the mean of bands `bounds[f]:bounds[f + 1]` - `means[f]`) * `gains[f]`.
 
-    If `lengths` is given, as scratch for one tile, spectra are then scaled to unit length. Each row needs
-    LANES spare values.
+    Bands first get their scale and offset, if `scaling` holds a pair for each. If `lengths` is given, as scratch for
+    one tile, spectra are at last scaled to unit length. Each row needs LANES spare values.
     """
     first = 0
     while first < total:
@@ -23,10 +37,10 @@ def make_features(
         for feature in range(len(means)):
             low, high = bounds[feature], bounds[feature + 1]
             for i in range(0, count, LANES):
-                value = doubles16(load16(pixels.tile, low * pixels.pitch + i))
+                value = _band_values(pixels, scaling, low, i)
                 if high - low > 1:
                     for band in range(low + 1, high):
-                        value = value + load16(pixels.tile, band * pixels.pitch + i)
+                        value = value + _band_values(pixels, scaling, band, i)
                     value = value / (high - low)
                 value = (value - means[feature]) * gains[feature]
                 store(out, feature * pitch + first + i, value)

@@ -1,21 +1,20 @@
 """Find the pixels that count, and the bands to blame for those that do not."""
 
-import math
-
 from kmr.kernels.records import LANES, Array, Pixels
 from kmr.kernels.tiles import lanes_below, load_tile, position
 from kmr.kernels.toolchain.compiler import inline
-from kmr.kernels.toolchain.vectors import bits, count_bits, load16, load16_clipped, lowest_bit, magnitude, prefetch
+from kmr.kernels.toolchain.vectors import bits, count_bits, load16, load16_clipped, lowest_bit, prefetch
 
 
 @inline
 def find_valid(
-    pixels: Pixels, nodata: Array, gaps: Array, fill_rule: int, scratch: Array, valid: Array, missing: Array
+    pixels: Pixels, limits: Array, gaps: Array, fill_rule: int, scratch: Array, valid: Array, missing: Array
 ) -> int:
     """Clear `valid` where any band is missing, and return the number of pixels that have any data.
 
-    `nodata` has a (lowest, highest) pair per band, and `gaps` is empty or a mask per band. Among the pixels that have
-    any data, `missing` counts per band those that lack it.
+    `limits` has four values per band: the range of its nodata, then the floor and the ceiling of its data. `gaps` is
+    empty or a mask per band. A pixel with one value in all bands is fill under `fill_rule` 1 if that is 0 or less, and
+    under 2 if it is 0. Among the pixels that have any data, `missing` counts per band those that lack it.
     """
     bands = len(pixels.offsets)
     with_data = first = 0
@@ -25,13 +24,13 @@ def find_valid(
         for i in range(0, count, LANES):
             kept = bits(load16_clipped(valid, first + i) > 0) & lanes_below(count - i)
             leading = load16(pixels.tile, i)
-            fill = bits(leading <= 0) if fill_rule else 0
+            fill = bits(leading <= 0) if fill_rule == 1 else bits(leading == 0) if fill_rule else 0
             complete, partial = kept, 0
             for band in range(bands):
                 prefetch(pixels.values, upcoming + i * pixels.col_stride + pixels.ahead[band])
                 value = load16(pixels.tile, band * pixels.pitch + i)
-                present = bits(magnitude(value) < math.inf)
-                present &= bits(value < nodata[2 * band]) | bits(value > nodata[2 * band + 1])
+                present = bits(value > limits[4 * band + 2]) & bits(value < limits[4 * band + 3])
+                present &= bits(value < limits[4 * band]) | bits(value > limits[4 * band + 1])
                 if len(gaps):
                     present &= bits(load16_clipped(gaps, band * len(valid) + first + i) == 0)
                 if fill:

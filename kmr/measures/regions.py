@@ -17,6 +17,7 @@ from kmr.engine.pixels import padded
 from kmr.kernels.records import Array
 from kmr.measures.ground import Ground
 from kmr.method.grow import Regions, local_map, region_classes, region_runs
+from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
 from kmr.method.tally import Tally, pool_means
 
@@ -96,8 +97,8 @@ def _measure_block(block: Block, ground: Ground, bands: tuple[int, ...], above: 
 class Measurements:
     """Iterates over tables whose columns are SHAPE_COLUMNS, then each band's mean, then each band's deviation."""
 
-    def __init__(self, regions: Regions, ground: Ground, bands: tuple[int, ...], store: Store) -> None:
-        self.ground, self._bands = ground, len(bands)
+    def __init__(self, regions: Regions, ground: Ground, bands: tuple[int, ...], units: Linear, store: Store) -> None:
+        self.ground, self._bands, self._units = ground, len(bands), units
         shares = regions.blocks.map(_measure_block, ground, bands, each=regions.rows_above())
         self._homes = ByHome(regions, shares, store)
 
@@ -125,5 +126,6 @@ class Measurements:
             columns = [ids[part], classes[part], totals[part, :3], a * col + b * row + c, d * col + e * row + f]
             columns.append(bounds[part] * [1, 1, -1, -1])
             if moments:
-                columns += [moments[0][part], np.sqrt(moments[1][part] / pixels[:, None])]
+                deviations = np.sqrt(moments[1][part] / pixels[:, None]) * np.abs(self._units.gains)
+                columns += [self._units(moments[0][part]), deviations]
             yield np.column_stack(columns)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kmr.engine.blocks import Block, Blocks
 from kmr.kernels.records import Array
-from kmr.method.nearest.assign import assign_all
+from kmr.method.nearest.assign import assign_all, label_dtype
 from kmr.method.nearest.screen import Centers
 from kmr.method.preprocess import Features
 from kmr.method.tally import Tally
@@ -42,3 +42,7 @@ def store_classes(block: Block, name: str, tie_order: Array) -> None:
     numbers = np.concatenate([[0], tie_order + 1, [len(tie_order) + 1]]).astype(labels.dtype)
     block.drop(name)
     block.put(CLASSES, numbers.take(labels, mode="clip") if (np.diff(tie_order) < 0).any() else labels)
+
+
+def store_no_classes(block: Block, classes: int) -> None:
+    block.put(CLASSES, np.zeros(block.size, label_dtype(classes)))

@@ -73,13 +73,16 @@ def id_dtype(count: int) -> np.dtype:
     return np.promote_types(np.min_scalar_type(count), np.uint32)
 
 
-def grow(blocks: Blocks, connectivity: int, require: Require | None = None) -> Regions:
-    """Find the pieces of each block, join those that meet at a seam, and number them in raster order."""
+def grow(blocks: Blocks, connectivity: int, require: Require | None = None, name: str = CLASSES) -> Regions:
+    """Find the pieces of each block, join those that meet at a seam, and number them in raster order.
+
+    `name` is that of the stored map that is flooded.
+    """
     diagonal = connectivity == 8
     parents = np.zeros(0, np.int64)
     strips: list[tuple[int, Array, int]] = []
     above, node_count = None, 0
-    for edges in blocks.map(_label_block, diagonal):
+    for block, edges in zip(blocks.blocks, blocks.map(_label_block, name, diagonal), strict=True):
         first_node, node_count = node_count, node_count + len(edges.border)
         if node_count > len(parents):
             if require:
@@ -90,7 +93,7 @@ def grow(blocks: Blocks, connectivity: int, require: Require | None = None) -> R
             parents.resize(node_count * 9 // 8, refcheck=False)
         parents[first_node:node_count] = np.arange(first_node, node_count)
         nodes = edges.nodes + np.int64(first_node)
-        if above:
+        if above and block.start:  # A block at row 0 begins another scene.
             kernels.join_seam(*above, edges.labels[0], nodes[0], diagonal, parents)
         above = edges.labels[1], nodes[1]
         strips.append((edges.pieces, edges.border, first_node))
@@ -120,8 +123,8 @@ def _number_block(block: Block, numbering: tuple[int, int, Array, Array]) -> Non
     block.put(IDS, ids)
 
 
-def _label_block(block: Block, diagonal: bool) -> _BlockEdges:
-    labels = block.get(CLASSES).reshape(block.shape)
+def _label_block(block: Block, name: str, diagonal: bool) -> _BlockEdges:
+    labels = block.get(name).reshape(block.shape)
     starts = np.empty((len(labels), -(-block.cols // 64)), np.uint64)
     pieces = np.empty(block.size + 1, np.uint32)
     count = kernels.label_runs(labels, block.cols, diagonal, starts.view(np.int64), pieces)

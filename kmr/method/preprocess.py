@@ -9,6 +9,7 @@ from kmr import kernels
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, gather, padded
 from kmr.kernels.records import LANES, Array, Pixels
+from kmr.method.linear import Linear
 
 _buffers = threading.local()
 
@@ -26,6 +27,8 @@ class Features:
     means: tuple[float, ...] | None = None
     deviations: tuple[float, ...] | None = None
     angle: bool = False
+    scaling: Linear | None = None
+    """From stored to physical values, before all else. None where that would change no label."""
 
     @classmethod
     def plain(cls, bands: tuple[int, ...]) -> "Features":
@@ -33,7 +36,7 @@ class Features:
 
     @property
     def is_plain(self) -> bool:
-        return self.size == len(self.bands) and self.means is None and not self.angle
+        return self.size == len(self.bands) and self.means is None and not self.angle and not self.scaling
 
     @property
     def bounds(self) -> Array:
@@ -41,6 +44,15 @@ class Features:
         runs = np.arange(self.size + 1)
         length, longer = divmod(len(self.bands), self.size)
         return runs * length + np.minimum(runs, longer)
+
+    def to_reported(self, wanted: Linear) -> Linear:
+        """From features to the units that `wanted` makes of stored values. Standardised or unit spectra have none."""
+        change = self.scaling.inverse().then(wanted) if self.scaling else wanted
+        is_blurred = self.size < len(self.bands)
+        if self.means or self.angle or wanted == self.scaling or (is_blurred and not change.common_gain):
+            return Linear.identity(self.size)
+        shifts = np.add.reduceat(change.shifts, self.bounds[:-1]) / np.diff(self.bounds)
+        return Linear.of(np.take(change.gains, self.bounds[:-1]), shifts)
 
     def cube(self, block: Block) -> tuple[Array, tuple[int, ...]]:
         """The block's spectra, as `Source.cube` gives them. They last until this thread asks for another block's."""
@@ -84,7 +96,8 @@ class Features:
         means = np.array(self.means or np.zeros(self.size), np.float64)
         gains = 1 / np.array(self.deviations or np.ones(self.size), np.float64)
         lengths = np.empty(pixels.width if self.angle else 0)
-        kernels.make_features(pixels, count, self.bounds, means, gains, lengths, out, out.shape[1])
+        scaling = np.array([self.scaling.gains, self.scaling.shifts]).T.ravel() if self.scaling else np.zeros(0)
+        kernels.make_features(pixels, count, scaling, self.bounds, means, gains, lengths, out, out.shape[1])
 
 
 def _reused(size: int) -> Array:

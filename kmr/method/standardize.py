@@ -6,14 +6,17 @@ import numpy as np
 
 from kmr.engine.blocks import Block, Blocks
 from kmr.errors import InputError
+from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
 from kmr.method.tally import Tally, require_finite
 from kmr.method.valid import valid_mask
 from kmr.options import Options
 
 
-def fit_features(blocks: Blocks, bands: tuple[int, ...], options: Options) -> Features:
-    features = Features(bands, min(len(bands), options.blur_bands or len(bands)))
+def fit_features(blocks: Blocks, bands: tuple[int, ...], options: Options, physical: Linear | None) -> Features:
+    """`physical` takes the bands' stored values to those on which distances are to be measured."""
+    scaling = physical if needs_scaling(physical, options) else None
+    features = Features(bands, min(len(bands), options.blur_bands or len(bands)), scaling=scaling)
     if options.distance == "angle" and features.size == 1:
         raise InputError("--distance angle needs at least 2 bands: one band has brightness alone")
     if options.standardize:
@@ -26,6 +29,15 @@ def fit_features(blocks: Blocks, bands: tuple[int, ...], options: Options) -> Fe
         deviations[deviations == 0] = 1
         features = replace(features, means=tuple(means.tolist()), deviations=tuple(deviations.tolist()))
     return replace(features, angle=options.distance == "angle")
+
+
+def needs_scaling(physical: Linear | None, options: Options) -> bool:
+    """One scale for all bands changes no label, and offsets change only angles."""
+    if physical is None:
+        return False
+    return not physical.common_gain or (
+        options.distance == "angle" and not options.standardize and any(physical.shifts)
+    )
 
 
 def _tally_valid(block: Block, features: Features) -> Tally:

@@ -92,9 +92,9 @@ class Tally:
         total = self.squares - shift * (2 * self.sums - self.counts[:, None] * shift)
         return np.where(self.counts[:, None] > 0, np.maximum(total, 0), 0)[:, : self.size]
 
-    def sigmas(self, centers: Array) -> Array:
-        """Per label, the root mean square distance from its center, as eq. 6 defines it."""
-        return np.sqrt(self.squares_about(centers).sum(axis=1) / np.maximum(self.counts - 1, 1))
+    def sigmas(self, centers: Array, gains: Array | float = 1.0) -> Array:
+        """Per label, the root mean square distance from its center, as eq. 6 defines it, after any `gains`."""
+        return np.sqrt((self.squares_about(centers) * np.square(gains)).sum(axis=1) / np.maximum(self.counts - 1, 1))
 
     def into_moments(self) -> tuple[Array, Array]:
         """Per label and band, the mean and the sum of squares about it. This uses the tally up, to take no memory."""

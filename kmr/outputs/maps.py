@@ -36,7 +36,7 @@ class Maps(Output):
         _rehearse(_target(scene, options, 1), scratch)
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
-        regions, classes = result.regions, result.model.k
+        regions, classes = result.regions, result.summary["k"]
         target = _target(result.scene, result.options, regions.blocks.threads.count)
         paths = list(map(path_of, target.format.map_suffixes))
         target.write(paths, classes, (label_dtype(classes), regions.dtype), regions.strips())

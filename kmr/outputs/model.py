@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,59 +11,19 @@ import numpy as np
 
 from kmr.errors import InputError
 from kmr.files.documents import read_document, to_json
-from kmr.inputs.scene import Scene
+from kmr.inputs.matching import BandSet
 from kmr.kernels.records import Array
 from kmr.method.classifier import Classifier
+from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
 from kmr.options import MAX_BANDS, MAX_CLASSES
 from kmr.outputs.publish import single_file
 from kmr.parsing import parse_nodata
 from kmr.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DECISIVE = "bands_used nodata features means deviations distance centers reject_centers reject_radii tie_order".split()  # noqa: SIM905
-WAVELENGTH_TOLERANCE = 1.0
-"""Nanometres: more than a sensor drifts between calibrations, and less than sensors differ."""
-
-
-@dataclass(frozen=True)
-class BandSet:
-    """What each band of a scene measures."""
-
-    names: list[str | None]
-    wavelengths: list[float | None]
-    scales: list[float | None]
-    offsets: list[float | None]
-    bad: list[int]
-    """The bands, from 0, that a bad-band list marks."""
-
-    @classmethod
-    def of(cls, *scenes: Scene) -> "BandSet":
-        bands = scenes[0].bands
-        bad = {index for scene in scenes for index, band in enumerate(scene.bands) if band.good is False}
-        scaling = [band.scale for band in bands], [band.offset for band in bands]
-        return cls([band.name for band in bands], [band.wavelength for band in bands], *scaling, sorted(bad))
-
-    def require_match(self, scene: Scene, bands: tuple[int, ...], owner: str) -> None:
-        """Refuse a scene in which these bands mean something else."""
-        other = BandSet.of(scene)
-        if len(other.names) != len(self.names):
-            raise InputError(f"{scene.name} has {len(other.names)} bands, but {owner} has {len(self.names)}")
-        for band in bands:
-            ours, theirs = self.wavelengths[band], other.wavelengths[band]
-            scalings: list[Any] = [(each.scales[band], each.offsets[band]) for each in (other, self)]
-            name = other.names[band]
-            if ours and theirs and abs(ours - theirs) > WAVELENGTH_TOLERANCE:
-                difference = f"wavelength {theirs:g} nm, but {owner} has {ours:g} nm"
-            elif None not in scalings[0] + scalings[1] and not np.allclose(scalings[0], scalings[1], rtol=1e-6, atol=0):
-                difference = f"scale and offset {scalings[0]}, but {owner} has {scalings[1]}"
-            elif band in other.bad and band not in self.bad:
-                difference = f"a mark in the bad-band list, but {owner} uses it"
-            elif name and name != self.names[band] and name in self.names:
-                difference = f"the name {name!r}, which {owner} gives to band {self.names.index(name) + 1}"
-            else:
-                continue
-            raise InputError(f"{scene.name}: band {band + 1} has {difference}")
+_FITTED = ("centers", "reject_centers", "reject_radii")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +34,9 @@ class Model:
     band_set: BandSet
     nodata: float | str | None = None
     """The `--nodata` that it was fitted with."""
+    is_reflectance: bool = False
+    """Whether its centers are reported after scale and offset. The classifier's own are in stored units either way."""
+    version: int = FORMAT_VERSION
 
     @property
     def k(self) -> int:
@@ -81,8 +44,26 @@ class Model:
 
     @property
     def centers(self) -> Array:
-        """The final centers after preprocessing, a row per class."""
-        return self.classifier.centers
+        """The final centers after preprocessing, a row per class: in stored units, or for a product as reflectances."""
+        return self.to_reported(self.classifier.centers)
+
+    @property
+    def physical(self) -> Linear | None:
+        """From the stored values that it was fitted on to physical ones. None if that is not known."""
+        physical = self.band_set.physical(self.classifier.features.bands)
+        # Version 1 knew no scale that a file does not itself declare, and never converted.
+        return None if self.version == 1 and physical and physical.is_identity else physical
+
+    @property
+    def to_reported(self) -> Linear:
+        """From the classifier's units to those of `centers`."""
+        features = self.classifier.features
+        return features.to_reported((self.is_reflectance and self.physical) or Linear.identity(len(features.bands)))
+
+    @property
+    def distance_unit(self) -> float:
+        """The same for distances, which are physical already if the features are scaled."""
+        return 1.0 if self.classifier.features.scaling else self.to_reported.gains[0]
 
     @property
     def bands(self) -> tuple[int, ...]:
@@ -91,9 +72,18 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         classifier, features = self.classifier, self.classifier.features
+        fitted = {key: getattr(classifier, key) for key in _FITTED}
+        reported = _converted(fitted, self.to_reported, self.distance_unit)
+        since_2 = {
+            "common_names": self.band_set.common_names,
+            "units": "reflectance" if self.is_reflectance else "stored",
+            "is_scaled": features.scaling is not None,
+            # A change of units and back is not exact, and a model must give the very maps that its fit did.
+            "as_computed": None if self.to_reported.is_identity else _as_lists(fitted),
+        }
         return {
             "format": "kmr-model",
-            "format_version": FORMAT_VERSION,
+            "format_version": self.version,
             "kmr_version": __version__,
             "k": self.k,
             "bands_used": list(self.bands),
@@ -107,10 +97,9 @@ class Model:
             "means": features.means,
             "deviations": features.deviations,
             "distance": "angle" if features.angle else "euclidean",
-            "centers": classifier.centers.tolist(),
-            "reject_centers": classifier.reject_centers.tolist(),
-            "reject_radii": None if classifier.reject_radii is None else classifier.reject_radii.tolist(),
+            **_as_lists(reported),
             "tie_order": (classifier.tie_order + 1).tolist(),
+            **(since_2 if self.version > 1 else {}),
         }
 
     def to_text(self) -> str:
@@ -120,7 +109,8 @@ class Model:
     def digest(self) -> str:
         """The same for any two models that classify alike."""
         document = self.to_dict()
-        return hashlib.sha256(to_json({key: document[key] for key in _DECISIVE}).encode()).hexdigest()
+        keys = _DECISIVE + ["scales", "offsets"] * bool(document.get("is_scaled") or self.is_reflectance)
+        return hashlib.sha256(to_json({key: document[key] for key in keys}).encode()).hexdigest()
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         with single_file(Path(path), overwrite) as draft:
@@ -128,7 +118,7 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Model":
-        document = read_document(Path(path), "model", FORMAT_VERSION)
+        document = read_document(os.fspath(path), "model", FORMAT_VERSION)
         try:
             return _from_document(document)
         except KeyError as error:
@@ -137,9 +127,22 @@ class Model:
             raise InputError(f"{path} is a damaged model: {error}") from error
 
 
+def _converted(fitted: dict[str, Any], change: Linear, distance_unit: float) -> dict[str, Any]:
+    radii = fitted["reject_radii"]
+    return {key: change(fitted[key]) for key in _FITTED[:2]} | {
+        "reject_radii": None if radii is None else radii * distance_unit
+    }
+
+
+def _as_lists(fitted: dict[str, Any]) -> dict[str, Any]:
+    return {key: None if values is None else values.tolist() for key, values in fitted.items()}
+
+
 def _from_document(document: dict[str, Any]) -> Model:
-    def numbers(key: str, shape: tuple[int, ...], low: float = -math.inf, high: float = math.inf) -> Array:
-        values = np.array(document[key], object)
+    def numbers(
+        key: str, shape: tuple[int, ...], low: float = -math.inf, high: float = math.inf, within: Any = document
+    ) -> Array:
+        values = np.array(within[key], object)
         if values.shape != shape or not {type(value) for value in values.flat} <= {int, float}:
             raise ValueError(f"'{key}' should be {' x '.join(map(str, shape)) or 1} numbers")
         values = values.astype(np.float64)
@@ -173,14 +176,29 @@ def _from_document(document: dict[str, Any]) -> Model:
     wavelengths, scales, offsets = map(per_band, ("wavelengths", "scales", "offsets"))
     if {len(names), len(wavelengths), len(offsets)} != {count} or not all(isinstance(n, str | None) for n in names):
         raise ValueError("'band_names', 'wavelengths', 'scales' and 'offsets' should each have an entry per band")
-    classifier = Classifier(
-        Features(tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle"),
-        numbers("centers", (classes, size), -1e150, 1e150),
-        numbers("reject_centers", (classes, size), -1e150, 1e150),
-        None if document["reject_radii"] is None else numbers("reject_radii", (classes,), 0),
-        distinct("tie_order", classes, classes),
-    )
+    version, colours = document["format_version"], list(document.get("common_names") or [None] * count)
+    if len(colours) != count or not all(isinstance(each, str | None) for each in colours) or 0 in scales:
+        raise ValueError("'common_names' should have a name or null for each band, and no scale can be 0")
+    if version > 1 and document["units"] not in ("stored", "reflectance"):
+        raise ValueError("'units' should be stored or reflectance")
+
+    def fitted(within: dict[str, Any]) -> dict[str, Any]:
+        radii = None if within["reject_radii"] is None else numbers("reject_radii", (classes,), 0, within=within)
+        return {key: numbers(key, (classes, size), -1e150, 1e150, within) for key in _FITTED[:2]} | {
+            "reject_radii": radii
+        }
+
     band_set = BandSet(
-        names, wavelengths, scales, offsets, distinct("bad_bands", len(document["bad_bands"]), count).tolist()
+        names, colours, wavelengths, scales, offsets, distinct("bad_bands", len(document["bad_bands"]), count).tolist()
     )
-    return Model(classifier, band_set, None if document["nodata"] is None else parse_nodata(document["nodata"]))
+    scaling = band_set.physical(bands.tolist()) if version > 1 and document["is_scaled"] else None
+    features = Features(tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle", scaling)
+    classifier = Classifier(features, tie_order=distinct("tie_order", classes, classes), **(stated := fitted(document)))
+    nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
+    model = Model(classifier, band_set, nodata, document.get("units") == "reflectance", version)
+    if model.to_reported.is_identity:
+        return model
+    computed = fitted(document["as_computed"]) if document.get("as_computed") else None
+    if not computed or _as_lists(_converted(computed, model.to_reported, model.distance_unit)) != _as_lists(stated):
+        computed = _converted(stated, model.to_reported.inverse(), 1 / model.distance_unit)  # Someone has edited them.
+    return replace(model, classifier=replace(classifier, **computed))

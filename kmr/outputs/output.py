@@ -13,6 +13,7 @@ from kmr.inputs.scene import Scene
 from kmr.measures.ground import ground_of
 from kmr.measures.regions import Measurements
 from kmr.method.grow import Regions
+from kmr.method.linear import Linear
 from kmr.options import Options
 from kmr.outputs.model import Model
 
@@ -23,11 +24,13 @@ class Segmentation:
 
     scene: Scene
     options: Options
-    model: Model
+    model: Model | None
     regions: Regions
     summary: dict[str, Any]
     """An output may add to it."""
     store: SpillingStore
+    reporting: Linear
+    """From the values that the blocks give in the used bands to those that outputs show."""
 
     @property
     def bands(self) -> tuple[int, ...]:
@@ -42,7 +45,9 @@ class Segmentation:
         self.summary["ground_units"] = ground.units
         if where.transform is None:
             self.summary["notes"].append("the scene has no geotransform, so regions are measured in pixels")
-        return Measurements(self.regions, ground, self.bands if self.options.band_stats else (), self.store)
+        return Measurements(
+            self.regions, ground, self.bands if self.options.band_stats else (), self.reporting, self.store
+        )
 
 
 class Output(ABC):

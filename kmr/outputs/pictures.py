@@ -30,7 +30,7 @@ def composite_bands(scene: Scene, bands: tuple[int, ...]) -> tuple[int, ...]:
     nearest = [min((abs(wavelength - wanted), band) for wavelength, band in known) for wanted in _TRUE_COLOUR if known]
     if nearest and max(nearest)[0] <= _NANOMETRES_OFF:
         return tuple(band for _, band in nearest)
-    named = {(scene.bands[band].name or "").lower(): band for band in bands}
+    named = {scene.bands[band].common_name: band for band in bands}
     if {"red", "green", "blue"} <= named.keys():
         return named["red"], named["green"], named["blue"]
     if len(bands) in (3, 4) and scene.bands[0].dtype == "uint8":

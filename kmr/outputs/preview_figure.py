@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from kmr.inputs.band_names import common_name, is_numbered
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.method.grow import Regions
@@ -19,6 +20,7 @@ _PANEL_PIXELS = 640
 _DETAIL_PIXELS = {False: 160, True: 640}
 """The side of the boundaries' panel, for specks and for larger regions: any more would be all lines."""
 _MOST_IN_LEGEND = 20
+_UNITS = {"stored": "Stored value", "reflectance": "Reflectance"}
 _BOUNDARY = (255, 235, 0, 255)
 
 
@@ -32,7 +34,7 @@ def draw_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, .
         scene.grid.cols,
     )
     outlined = _outlined(pictures.composite(blocks, shown, detail), pictures.region_ids(blocks, detail))
-    labels = [f"{w:.0f} nm" if (w := scene.bands[band].wavelength) else f"band {band + 1}" for band in shown]
+    labels = [_label(scene, band) for band in shown]
 
     with ignoring_warnings():  # Such as a glyph in a file name that the font lacks.
         figure = Figure(figsize=(14, 12.6), dpi=100)
@@ -52,6 +54,14 @@ def draw_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, .
             image.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="red", linewidth=2))
         _draw_classes(figure, scene, bands, summary)
         figure.savefig(path, format="png", pil_kwargs={"compress_level": 3})
+
+
+def _label(scene: Scene, index: int) -> str:
+    """Only a sensor's own short names are shown, so none can be too long or be taken for mathematics."""
+    band = scene.bands[index]
+    if band.name and (is_numbered(band.name) or common_name(band.name)) and (scene.product or not band.wavelength):
+        return band.name
+    return f"{band.wavelength:.0f} nm" if band.wavelength else f"band {index + 1}"
 
 
 def _detail_view(scene: Scene, overview: Array, step: int, has_large_regions: bool) -> pictures.View:
@@ -97,7 +107,7 @@ def _draw_classes(figure: Figure, scene: Scene, bands: tuple[int, ...], summary:
         if (mean := summary["classes"][value - 1]["mean"]) is not None:
             x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))
             axes.plot(x, y, color=colours[value], linewidth=2, marker="o" if len(bands) <= 20 else None)
-    axes.set(title="Mean spectra", xlabel="Wavelength (nm)" if wavelengths else "Band", ylabel="Stored value")
+    axes.set(title="Mean spectra", xlabel="Wavelength (nm)" if wavelengths else "Band", ylabel=_UNITS[summary["units"]])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

@@ -6,10 +6,13 @@ import numpy as np
 
 from kmr.engine.memory import MEGABYTE, Budget, Need, divide
 from kmr.inputs.loading import block_need
-from kmr.inputs.opening import describe_scene
+from kmr.inputs.matching import BandSet
+from kmr.inputs.opening import describe_map
 from kmr.inputs.scene import Scene
+from kmr.inputs.selection import candidate_bands
 from kmr.inputs.source import loading_need
 from kmr.method.memory import held_throughout, preprocessing_need, steps_need
+from kmr.method.standardize import needs_scaling
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.pipeline.request import Request
 from kmr.platform.limits import available_memory, available_threads
@@ -17,6 +20,9 @@ from kmr.platform.limits import available_memory, available_threads
 PROGRAM = Need(resident=265 * MEGABYTE)
 """Python, GDAL and LLVM, and the compiler as on a first run."""
 _DASK_CLIENT = Need(resident=60 * MEGABYTE)
+_VECTOR_READER = Need(resident=110 * MEGABYTE, address_space=400 * MEGABYTE)
+"""pyogrio, with a GDAL of its own, and shapely."""
+_CUBE_READER = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
 
 
 def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
@@ -27,7 +33,7 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
 
 def smallest_need(request: Request) -> int:
     """What the program and its libraries take, before any pixel."""
-    return run_need(describe_scene(np.zeros((1, 1))), request).resident
+    return run_need(describe_map(np.zeros((1, 1))), request).resident
 
 
 def run_need(scene: Scene, request: Request) -> Need:
@@ -35,7 +41,20 @@ def run_need(scene: Scene, request: Request) -> Need:
     steps = steps_need(scene.shape, scene.dtype.itemsize, request.classes, options)
     outputs = [output.memory(scene, options) for output in wanted_outputs(options)]
     working = held_throughout(scene.shape, request.classes) + Need.in_turn(steps, *outputs)
-    if request.preprocesses:
+    physical = BandSet.of(scene).physical(candidate_bands([scene]))
+    if (
+        options.standardize
+        or options.blur_bands
+        or options.distance == "angle"
+        or request.model
+        or needs_scaling(physical, options)
+    ):
+        working += preprocessing_need(scene.shape)
+    if scene.conversions:
         working += preprocessing_need(scene.shape)
     program = PROGRAM + Need(resident=request.overhead) + (_DASK_CLIENT if request.resources.scheduler else Need())
+    if request.area:
+        program += _VECTOR_READER
+    if set(scene.drivers) & {"netCDF", "HDF5", "Zarr"}:
+        program += _CUBE_READER
     return program + block_need(scene.reader) + Need.in_turn(loading_need(scene), working)

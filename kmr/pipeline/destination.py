@@ -9,6 +9,7 @@ from typing import Any
 
 from kmr.files.documents import to_json
 from kmr.inputs.scene import Scene
+from kmr.inputs.selection import candidate_bands
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.checks import check_of
 from kmr.outputs.map_formats import MapFormat
@@ -40,15 +41,16 @@ class Destination:
 
     def check(self) -> None:
         self.publication.check(self.planned)
-        options, bands = self.request.options, len(self.request.bands or self.scene.bands)
+        options, bands = self.request.options, len(candidate_bands([self.scene]))
         for output in wanted_outputs(options):
             output.check(self.scene, options, bands, self.publication.draft("rehearsal"))
 
     def write(self, result: Segmentation) -> None:
-        for output in wanted_outputs(result.options):
+        """With no region, there is nothing for the further outputs to show."""
+        for output in (each for each in wanted_outputs(result.options) if result.regions.count or not each.option):
             with result.regions.blocks.monitor.stage(output.stage):
                 output.write(result, lambda suffix: self.publication.draft(self.stem + suffix))
-        if self._model:
+        if self._model and result.model:
             self.publication.draft(self._model).write_text(result.model.to_text())
 
     def publish(self, summary: dict[str, Any]) -> list[Path]:

@@ -11,9 +11,11 @@ from kmr.engine.store import SpillingStore
 from kmr.engine.threads import Threads
 from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
+from kmr.inputs.matching import BandSet
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import Selection, candidate_bands, select
 from kmr.inputs.source import SceneLoader
+from kmr.method.linear import Linear
 from kmr.pipeline.budget import plan_budget
 from kmr.pipeline.request import Request
 
@@ -38,7 +40,24 @@ class Job:
 
     @property
     def notes(self) -> list[str]:
-        return [note for scene in self.scenes for note in scene.notes] + self.selection.notes
+        return [*dict.fromkeys(note for scene in self.scenes for note in scene.notes), *self.selection.notes]
+
+    @property
+    def physical(self) -> Linear | None:
+        """From the first scene's stored values in the used bands to physical ones, if it can say."""
+        return BandSet.of(self.scenes[0]).physical(self.selection.bands)
+
+    @property
+    def reporting(self) -> Linear:
+        """From the values that the blocks give to those that are reported: stored ones, or a product's reflectances."""
+        scene, bands = self.scenes[0], self.selection.bands
+        stored = Linear.of(*zip(*(scene.conversions.get(band, (1, 0)) for band in bands), strict=True)).inverse()
+        return stored.then(physical) if scene.is_reflectance and (physical := self.physical) else stored
+
+    @property
+    def is_clouded(self) -> bool:
+        """Such a scene is finished, though it has nothing to classify."""
+        return not self.valid_pixels and self.scenes[0].masks_clouds
 
     def require_pixels(self) -> None:
         if not self.valid_pixels:
@@ -50,7 +69,7 @@ class Job:
 def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | None = None) -> Iterator[Job]:
     """`scenes` come from `request.describe`."""
     budget, monitor, address = plan_budget(scenes, request), Monitor(progress), request.resources.scheduler
-    bands, may_map = candidate_bands(scenes, request.bands), len(scenes) <= _MOST_MAPPED_SCENES and not address
+    bands, may_map = candidate_bands(scenes), len(scenes) <= _MOST_MAPPED_SCENES and not address
     loaders = [SceneLoader(scene, bands, may_map, is_on_worker=bool(address)) for scene in scenes]
     with contextlib.ExitStack() as stack:
         stack.enter_context(gdal_session(f"cannot read {scenes[0].name}"))
@@ -65,7 +84,7 @@ def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | Non
                 sources = [loader.load(range(loader.shape[1]), store, threads, monitor) for loader in loaders]
                 blocks = Blocks(cut(zip(sources, (s.shape for s in scenes), strict=True), store), threads, monitor)
         with monitor.stage("mask"):
-            selection = select(blocks, scenes, request.bands, request.nodata)
+            selection = select(blocks, scenes, store.require)
         for source in sources:
             source.release_masks(store)
         yield Job(

@@ -2,14 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from kmr.errors import UsageError, require_extra
+from kmr.errors import InputError, UsageError, require_extra
+from kmr.inputs.area import Area, look_at
+from kmr.inputs.band_names import find_bands
+from kmr.inputs.bands import Band
 from kmr.inputs.centers import GivenCenters, read_centers
-from kmr.inputs.masks import nonzero_reader
-from kmr.inputs.opening import describe_scene
+from kmr.inputs.layers import Choose
+from kmr.inputs.masks import Mask
+from kmr.inputs.matching import BandSet, in_units_of, numbered_like
+from kmr.inputs.opening import Opening, describe_scene
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
 from kmr.options import Options, Resources
@@ -23,9 +28,10 @@ from kmr.parsing import flag
 class Request:
     options: Options
     resources: Resources
-    model: Model | None
-    centers: GivenCenters | None
-    mask: Scene | None
+    model: Model | None = None
+    centers: GivenCenters | None = None
+    masks: tuple[Mask, ...] = ()
+    area: Area | None = None
     overhead: int = 0
     """Bytes of the memory limit that another process takes, as a batch's parent does."""
 
@@ -39,32 +45,26 @@ class Request:
         model = Model.load(options.model) if isinstance(options.model, str) else options.model
         if not isinstance(model, Model | None):
             raise UsageError(f"model takes a path or a Model, not {type(model).__name__}")
-        mask = None if options.mask is None else describe_scene(options.mask, spectral=False)
-        return cls(options, resources, model, centers, mask)
-
-    @property
-    def bands(self) -> tuple[int, ...] | None:
-        """The bands, from 1, that override the band rules."""
-        return self.model.bands if self.model else self.options.bands
-
-    @property
-    def nodata(self) -> float | str | None:
-        return self.model.nodata if self.model and self.options.nodata is None else self.options.nodata
+        if not isinstance(options.aoi, str | None):
+            raise UsageError(f"aoi takes a path, not {type(options.aoi).__name__}")
+        area = None if options.aoi is None else Area.read(options.aoi)
+        return cls(options, resources, model, centers, tuple(map(Mask.of, options.mask)), area)
 
     @property
     def classes(self) -> int:
         return self.model.k if self.model else len(self.centers.values) if self.centers else self.options.classes
 
     @property
-    def preprocesses(self) -> bool:
-        """Whether the spectra that are clustered may differ from the stored values."""
-        options = self.options
-        return bool(options.standardize or options.blur_bands or options.distance == "angle" or self.model)
+    def shared_inputs(self) -> list[str]:
+        """The files of the masks and the area that all scenes use."""
+        sources = [*(mask.shared for mask in self.masks), self.area]
+        return [file for source in sources if source for file in source.files]
 
     @property
     def files(self) -> list[str]:
-        named = [value for value in (self.options.model, self.options.centers) if isinstance(value, str)]
-        return [*named, *(self.mask.files if self.mask else ())]
+        return [
+            value for value in (self.options.model, self.options.centers) if isinstance(value, str)
+        ] + self.shared_inputs
 
     def with_outputs(self, further: Iterable[str]) -> "Request":
         """The same request, with these further outputs too."""
@@ -75,27 +75,71 @@ class Request:
 
     def describe(self, source: Any) -> Scene:
         """A scene as this request sees it. What its metadata shows to be wrong is refused before any pixel is read."""
-        scene = describe_scene(source)
-        if self.model:
-            self.model.band_set.require_match(scene, self.model.classifier.features.bands, "the model")
-        candidate_bands([scene], self.bands)
-        if self.mask:
-            scene.require_same_grid(self.mask)
-            scene = scene.with_mask(nonzero_reader(self.mask), self.mask)
-        return scene
+        scene = self._open(source, self._choose)
+        bands = candidate_bands([scene])
+        if not self.model:
+            return scene
+        for ours, theirs in zip(self.model.classifier.features.bands, bands, strict=True):
+            if scene.bands[theirs].good is False and ours not in self.model.band_set.bad:
+                raise InputError(
+                    f"{scene.name}: band {theirs + 1} has a mark in the bad-band list, but the model uses it"
+                )
+        if self.model.is_reflectance and scene.bands[bands[0]].scale is None:  # An array is taken as reflectance.
+            scene = replace(scene, bands=tuple(replace(band, scale=1.0, offset=0.0) for band in scene.bands))
+        return in_units_of(scene, bands, self.model.physical)
+
+    def describe_like(self, source: Any, first: Scene) -> Scene:
+        """A further scene of a fit, with its bands numbered and its values scaled as the first scene's are."""
+        band_set, used = BandSet.of(first), candidate_bands([first])
+        scene = self._open(source, lambda bands, name: band_set.find(used, bands, name, first.name))
+        return in_units_of(numbered_like(scene, scene.chosen or (), first, used), used, band_set.physical(used))
 
     def record(self) -> dict[str, Any]:
         """The options as JSON, equal for two runs exactly if they ask for the same outputs."""
-        options = self.options
-        record = {entry.name: getattr(options, entry.name) for entry in fields(options)}
+        options, masks = self.options, [mask.record() for mask in self.masks]
+        record = {entry.name: getattr(options, entry.name) for entry in fields(options) if entry.name != "max_reject"}
         return record | {
             "k": "auto" if options.k == "auto" else self.classes,
             "bands": options.bands and list(options.bands),
+            "bounds": options.bounds and list(options.bounds),
             "co": dict(options.co),
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",
-            "mask": self.mask and _identity(self.mask),
+            "mask": masks[0] if len(masks) == 1 else masks or None,
+            "aoi": options.aoi and os.path.realpath(options.aoi),
         }
+
+    def _choose(self, bands: Sequence[Band], name: str) -> tuple[int, ...] | None:
+        if self.model:
+            return self.model.band_set.find(self.model.classifier.features.bands, bands, name, "the model")
+        return find_bands(self.options.bands, bands, name) if self.options.bands else None
+
+    def _open(self, source: Any, choose: Choose) -> Scene:
+        options, keeps_clouds = self.options, self.options.clouds == "keep"
+        is_cropped = bool(options.bounds or self.area)
+        ortho = options.ortho or is_cropped or bool(options.res) or options.mosaic
+        whole = self._restated(
+            describe_scene(source, Opening(choose, options.axes, keeps_clouds, ortho, is_cropped, options.mosaic))
+        )
+        if options.ortho and whole.grid.georeference.transform is None:
+            raise InputError(f"{whole.name} has no lookup table (glt_x, glt_y and a geotransform), which --ortho needs")
+        scene = look_at(whole, options.res, options.bounds, self.area)
+        for mask in self.masks:
+            scene = mask.applied_to(scene, whole.grid, keeps_clouds)
+        return scene
+
+    def _restated(self, scene: Scene) -> Scene:
+        """With `--nodata`, `--scale` and `--offset` in place of what the scene says."""
+        options = self.options
+        nodata = self.model.nodata if self.model and options.nodata is None else options.nodata
+        bands = scene.bands
+        if nodata is not None:
+            bands = tuple(replace(band, nodata=None if nodata == "none" else float(nodata)) for band in bands)
+        if options.scale is not None:
+            bands = tuple(replace(band, scale=options.scale, offset=band.offset or 0.0) for band in bands)
+        if options.offset is not None:
+            bands = tuple(replace(band, scale=band.scale or 1.0, offset=options.offset) for band in bands)
+        return replace(scene, bands=bands, finds_fill=scene.finds_fill and nodata is None)
 
 
 def _require_extras(options: Options, resources: Resources) -> None:
@@ -104,9 +148,3 @@ def _require_extras(options: Options, resources: Resources) -> None:
     for output in wanted_outputs(options):
         if output.extra and output.option:
             require_extra(output.extra, flag(output.option))
-
-
-def _identity(scene: Scene) -> str:
-    if scene.files and os.path.exists(scene.files[0]):
-        return os.path.realpath(scene.files[0])
-    return scene.identity or scene.name

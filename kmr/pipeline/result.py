@@ -15,7 +15,8 @@ from kmr.outputs.model import Model
 
 @dataclass(frozen=True)
 class Result:
-    model: Model = field(repr=False)
+    model: Model | None = field(repr=False)
+    """None only if the scene was wholly clouded, so that nothing could be fitted."""
     summary: dict[str, Any] = field(repr=False)
     """The content of STEM_summary.json."""
     files: list[Path]

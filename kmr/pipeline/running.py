@@ -2,26 +2,28 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kmr.engine.monitor import Progress
+from kmr.errors import InputError
+from kmr.inputs.matching import BandSet
 from kmr.inputs.scene import Scene
-from kmr.inputs.selection import candidate_bands
 from kmr.method import paper
-from kmr.method.classifier import CLASSES
-from kmr.method.grow import Regions
+from kmr.method.classifier import CLASSES, store_no_classes
+from kmr.method.grow import Regions, grow
 from kmr.method.paper import Classes
 from kmr.method.preprocess import Features
 from kmr.method.spectra import Spectra
 from kmr.method.standardize import fit_features
 from kmr.method.tally import Tally, tally_labels
-from kmr.outputs.model import BandSet, Model
+from kmr.outputs.model import Model
 from kmr.outputs.output import Segmentation
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
-from kmr.pipeline.summary import describe_fit, summarise
+from kmr.pipeline.summary import describe_fit, summarise, summarise_clouded
 
 
 def segment_scene(
@@ -34,17 +36,9 @@ def segment_scene(
     """Write to a `destination` that has been checked, or without one return the maps in memory."""
     began = time.perf_counter()
     with open_job([scene], request, progress) as job:
-        model, classes = _classify(job)
-        regions, tally = paper.grow_regions(classes, request.options, job.store.require), classes.tally
-        if request.options.merges:
-            regions, tally = _merge(job, classes, regions)
-        features = classes.spectra.features
-        stored = (
-            tally if features.is_plain else tally_labels(job.blocks, Features.plain(features.bands), CLASSES, model.k)
-        )
-        summary = summarise(job, classes.run, tally, stored, regions.count)
+        model, regions, summary = _nothing_to_classify(job) if job.is_clouded else _segment(job)
         if destination:
-            destination.write(Segmentation(scene, request.options, model, regions, summary, job.store))
+            destination.write(Segmentation(scene, request.options, model, regions, summary, job.store, job.reporting))
         maps = destination.maps if destination else regions.whole_maps()
     if before_publishing:
         before_publishing()
@@ -57,19 +51,29 @@ def segment_scene(
 def fit_scenes(
     scenes: Sequence[Scene], request: Request, progress: Progress | None = None
 ) -> tuple[Model, dict[str, Any]]:
-    """One model from all pixels of all scenes, and a report on the fit."""
-    for scene in scenes[1:]:
-        BandSet.of(scenes[0]).require_match(scene, (), scenes[0].name)
-    band_set = BandSet.of(*scenes)
-    bands = candidate_bands(scenes, request.bands)
-    for scene in scenes[1:]:
-        band_set.require_match(scene, bands, scenes[0].name)
+    """One model from all pixels of all scenes, and a report. All but the first come from `describe_like`."""
     with open_job(scenes, request, progress) as job:
         model, classes = _classify(job)
-        report = {"scenes": [scene.name for scene in scenes]} | describe_fit(job, classes.run, classes.tally)
+        report = {"scenes": [scene.name for scene in scenes]} | describe_fit(job, classes.run, classes.tally, model)
     for scene in scenes:
         scene.require_unchanged()
     return model, report
+
+
+def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
+    model, classes = _classify(job)
+    regions, tally = paper.grow_regions(classes, job.request.options, job.store.require), classes.tally
+    if job.request.options.merges:
+        regions, tally = _merge(job, classes, regions)
+    features = classes.spectra.features
+    stored = tally if features.is_plain else tally_labels(job.blocks, Features.plain(features.bands), CLASSES, model.k)
+    return model, regions, summarise(job, model, classes.run, tally, stored, regions.count)
+
+
+def _nothing_to_classify(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
+    """Both maps are all nodata, and nothing is fitted."""
+    job.blocks.apply(store_no_classes, job.request.classes)
+    return job.request.model, grow(job.blocks, job.request.options.connectivity), summarise_clouded(job)
 
 
 def _classify(job: Job) -> tuple[Model, Classes]:
@@ -78,13 +82,27 @@ def _classify(job: Job) -> tuple[Model, Classes]:
     request, blocks, bands = job.request, job.blocks, job.selection.bands
     if model := request.model:
         with blocks.monitor.stage("classify"):
-            spectra = Spectra(blocks, model.classifier.features, job.selection.valid)
-            return model, Classes(spectra, model.classifier, model.classifier.apply(blocks))
+            classifier = replace(model.classifier, features=replace(model.classifier.features, bands=bands))
+            tally = classifier.apply(blocks)
+        _require_fitting(job, 1 - tally.counts.sum() / job.valid_pixels)
+        return model, Classes(Spectra(blocks, classifier.features, job.selection.valid), classifier, tally)
     with blocks.monitor.stage("initialise"):
-        features = fit_features(blocks, bands, request.options)
-        given = features.of_spectra(request.centers.for_scene(job.scenes[0], bands)) if request.centers else None
+        features = fit_features(blocks, bands, request.options, job.physical)
+        given = request.centers.for_scene(job.scenes[0], bands) if request.centers else None
+        given = None if given is None else features.of_spectra(job.reporting.inverse()(given))
     (classes,) = paper.classify(Spectra(blocks, features, job.selection.valid), request.options, given)
-    return Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata), classes
+    return Model(
+        classes.classifier, BandSet.of(*job.scenes), request.options.nodata, job.scenes[0].is_reflectance
+    ), classes
+
+
+def _require_fitting(job: Job, rejected: float) -> None:
+    if 100 * rejected > job.request.options.max_reject:
+        raise InputError(
+            f"the model rejects {rejected:.1%} of {job.scenes[0].name}. Its values may have another scale or offset "
+            "(--scale, --offset), its bands another order, or it may show cloud, snow or another season: "
+            "--max-reject 100 maps it anyway"
+        )
 
 
 def _merge(job: Job, classes: Classes, regions: Regions) -> tuple[Regions, Tally]:

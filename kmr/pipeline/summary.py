@@ -11,11 +11,13 @@ from kmr.files.documents import read_document
 from kmr.kernels.records import Array
 from kmr.method.iterate import Run
 from kmr.method.tally import Tally
+from kmr.outputs.model import Model
 from kmr.pipeline.job import Job
 from kmr.version import __version__
 
 FORMAT_VERSION = 1
 MOST_CLASSES_PAIRED = 256
+CLOUDED = "clouded"
 
 
 def summary_name(stem: str) -> str:
@@ -43,9 +45,9 @@ def stored_summary(folder: Path, stem: str) -> dict[str, Any] | None:
     return summary
 
 
-def describe_fit(job: Job, run: Run | None, tally: Tally) -> dict[str, Any]:
-    """What a fit and a segmentation both report. `run` is None where a model was applied."""
-    notes, classes, request = job.notes, len(tally.counts), job.request
+def describe_fit(job: Job, run: Run | None, tally: Tally, model: Model | None) -> dict[str, Any]:
+    """What a fit and a segmentation both report. `run` is None where nothing was fitted."""
+    notes, classes, request, scene = job.notes, len(tally.counts), job.request, job.scenes[0]
     if run and classes < request.classes and request.options.k != "auto":
         notes.append(f"used {classes} of the {request.classes} classes: there are no more distinct spectra")
     if run and not run.converged:
@@ -56,36 +58,42 @@ def describe_fit(job: Job, run: Run | None, tally: Tally) -> dict[str, Any]:
         "valid_pixels": job.valid_pixels,
         "nodata_pixels": sum(scene.grid.size for scene in job.scenes) - job.valid_pixels,
         "bands_used": [band + 1 for band in job.selection.bands],
+        "band_names": [scene.bands[band].name for band in job.selection.bands],
         "bands_dropped": job.selection.describe_dropped(),
+        "units": "reflectance" if scene.is_reflectance else "stored",
         "notes": notes,
         "iterations": run.iterations if run else 0,
         "converged": run.converged if run else True,
-        "sum_of_squares": run.sum_of_squares if run else None,
+        "sum_of_squares": run.sum_of_squares * model.distance_unit**2 if run and model else None,
         "class_pixels": [*tally.counts.tolist(), rejected],
-        "reject_share": rejected / job.valid_pixels,
+        "reject_share": rejected / max(1, job.valid_pixels),
     }
 
 
-def summarise(job: Job, run: Run | None, clustered: Tally, stored: Tally, regions: int) -> dict[str, Any]:
+def summarise(
+    job: Job, model: Model | None, run: Run | None, clustered: Tally, stored: Tally, regions: int
+) -> dict[str, Any]:
     """`clustered` tallies the class map after preprocessing, and `stored` before it."""
-    scene = job.scenes[0]
-    means = stored.means()
-    columns = stored.counts.tolist(), clustered.rejects.tolist(), _finite(stored.sigmas(means)), _finite(means)
+    scene, means, reporting = job.scenes[0], stored.means(), job.reporting
+    sigmas = stored.sigmas(means, np.array(reporting.gains))
+    columns = stored.counts.tolist(), clustered.rejects.tolist(), _finite(sigmas), _finite(reporting(means))
     return {
         "format": "kmr-summary",
         "format_version": FORMAT_VERSION,
         "kmr_version": __version__,
+        "status": CLOUDED if job.is_clouded else "done",
         "scene": scene.name,
         "source": scene.identity,
+        "product": scene.product,
         "stacked_files": len(scene.drivers),
         "inputs": scene.stamps,
         "options": job.request.record(),
         "rows": scene.grid.rows,
         "cols": scene.grid.cols,
-        **describe_fit(job, run, clustered),
+        **describe_fit(job, run, clustered, model),
         "regions": regions,
         "wavelengths": [scene.bands[band].wavelength for band in job.selection.bands],
-        "initial_centers": run.initial_centers.tolist() if run else None,
+        "initial_centers": model.to_reported(run.initial_centers).tolist() if run and model else None,
         "classes": [
             {"class": number, "pixels": pixels, "rejects": rejects}
             | {"sigma": sigma if pixels else None, "mean": mean if pixels else None}
@@ -94,6 +102,11 @@ def summarise(job: Job, run: Run | None, clustered: Tally, stored: Tally, region
         "separability": _finite(_separability(clustered)) if len(means) <= MOST_CLASSES_PAIRED else None,
         "resources": {"threads": job.budget.threads, "memory": job.budget.limit, "storage": job.storage},
     }
+
+
+def summarise_clouded(job: Job) -> dict[str, Any]:
+    empty = Tally.about(np.zeros((job.request.classes, len(job.selection.bands))))
+    return summarise(job, None, None, empty, empty, 0)
 
 
 @np.errstate(all="ignore")

@@ -22,6 +22,7 @@ def sweep(
     scene: Any,
     out_dir: str | os.PathLike,
     axes: SweepAxes,
+    /,
     *,
     edges: Any = None,
     labels: Any = None,
@@ -47,7 +48,7 @@ def sweep(
     with publishing(folder, report, inputs + request.files, overwrite) as publication:
         publication.check([table, report])
         with open_job([described], request, progress) as job:
-            references = [read_reference(*source, unlabelled).outline for source in sources]
+            references = [read_reference(*source, unlabelled) for source in sources]
             study = Study(job, axes, references, tolerance, progress)
         from kmr.sweep.report import render_report
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from kmr.engine.blocks import Block
 from kmr.engine.monitor import Progress
+from kmr.inputs.references import Reference
 from kmr.kernels.records import Array
-from kmr.measures.disparity import Outline, match
+from kmr.measures.disparity import Outline, agreement, match
 from kmr.method import paper
 from kmr.method.choose_k import choose_k
 from kmr.method.paper import Classes
@@ -26,7 +27,7 @@ _MOST_IN_GALLERY = 12
 
 class Study:
     def __init__(
-        self, job: Job, axes: SweepAxes, references: list[Outline], tolerance: float, progress: Progress | None
+        self, job: Job, axes: SweepAxes, references: list[Reference], tolerance: float, progress: Progress | None
     ) -> None:
         job.require_pixels()
         self.job, self.axes, self.references, self.tolerance = job, axes, references, tolerance
@@ -39,14 +40,16 @@ class Study:
         self.composite = pictures.composite(blocks, pictures.composite_bands(job.scenes[0], bands), self._view)
         self.gallery: dict[tuple[str, int], Array] = {}
         self.rows: list[dict[str, Any]] = []
+        self.score = "disparity"
+        """The column that compares a run with the references."""
 
-        features = fit_features(blocks, bands, replace(options, blur_bands=None))
+        features = fit_features(blocks, bands, replace(options, blur_bands=None), job.physical)
         self.auto_k, self.elbow_sums = choose_k(Spectra(blocks, features, job.selection.valid), options.seed)
         starts = [(init, seed) for init in axes.init for seed in range(1 if init == "informed" else axes.seeds)]
         total, done = len(self.sizes) * len(starts) * len(axes.k), itertools.count(1)
         for size in self.sizes:
             blocks.apply(Block.drop, features)
-            features = fit_features(blocks, bands, replace(options, blur_bands=size))
+            features = fit_features(blocks, bands, replace(options, blur_bands=size), job.physical)
             spectra = Spectra(blocks, features, job.selection.valid)
             for (init, seed), k in itertools.product(starts, axes.k):
                 self.rows += self._run(spectra, replace(options, k=k, init=init, seed=seed))
@@ -55,11 +58,12 @@ class Study:
 
     @property
     def recommended_k(self) -> int:
-        """With references, the K of least disparity. Without, what `-k auto` picks."""
+        """With references, the K of the best score. Without, what `-k auto` picks."""
         if not self.references:
             return self.auto_k
         rows = self.select(bands=self.sizes[0], init=self.axes.init[0], convergence=self.convergence)
-        return min(self.axes.k, key=lambda k: np.mean([row["disparity"] for row in rows if row["k"] == k]))
+        best = min if self.score == "disparity" else max
+        return best(self.axes.k, key=lambda k: np.mean([row[self.score] for row in rows if row["k"] == k]))
 
     def select(self, **settings: Any) -> list[dict[str, Any]]:
         return [row for row in self.rows if all(row[name] == value for name, value in settings.items())]
@@ -86,12 +90,21 @@ class Study:
         regions = paper.grow_regions(classes, options, self.job.store.require)
         measures: dict[str, Any] = {"rejects": int(classes.tally.rejects.sum()), "regions": regions.count}
         if self.references:
-            ids = regions.whole_maps()[1]
-            outline = Outline.of_map(ids, ids > 0)
-            scores = [match(outline, edges, self.tolerance).counts()["disparity"] for edges in self.references]
-            measures["disparity"] = sum(scores) / len(scores)
+            score = self._compare(*regions.whole_maps())
+            measures[self.score] = score
         is_shown = options.k in self.axes.k[:: -(-len(self.axes.k) // _MOST_IN_GALLERY)]
         if for_gallery and is_shown and not options.seed and classes.spectra.features.size == self.sizes[0]:
             picture = pictures.class_picture(self.job.blocks, len(classes.classifier.centers), self._view)
             self.gallery[options.init, options.classes] = picture
         return measures
+
+    def _compare(self, classes: Array, ids: Array) -> float:
+        """Sparse labels trace no edges, so the classes are compared with them pixel by pixel."""
+        outline, first = Outline.of_map(ids, ids > 0), self.references[0]
+        if not self.rows and first.is_sparse(outline):
+            self.score = "adjusted_rand_index"
+        if first.labels and self.score != "disparity":
+            both = (ids > 0) & first.labels[1]
+            return agreement(classes[both], first.labels[0][both])[self.score]
+        scores = [match(outline, each.outline, self.tolerance).counts()["disparity"] for each in self.references]
+        return sum(scores) / len(scores)

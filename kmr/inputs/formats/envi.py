@@ -134,6 +134,15 @@ def header_of(data: str) -> Header | None:
     return read_header(path) if path else None
 
 
+def describes_tiff(header: Header, tiff: str) -> bool:
+    """ENVI keeps a TIFF's wavelengths and bad bands in a header. But one beside it may belong to a raw file."""
+    if header.file_type == "tiff":
+        return True
+    with contextlib.suppress(InputError):
+        return not tiff.startswith("/vsi") and data_beside(header.path) == tiff
+    return False
+
+
 def data_beside(header: str, namesakes: Callable[[str, str], Iterable[str]] | None = None) -> str:
     """The data file of a header. `namesakes(folder, stem)` saves listing the folder for the names with that stem."""
     path, query = names.split_query(header)
@@ -168,10 +177,11 @@ def _likely_data(header: str, siblings: Iterable[str]) -> list[str]:
     found = [path for path in found if path.startswith(base)] or found
     if len(found) == 1 or not (parsed := read_header(header)):
         return found
+    tiffs = [path for path, suffix in suffixes.items() if suffix in (".tif", ".tiff")]
     if parsed.file_type == "tiff":
-        return [path for path, suffix in suffixes.items() if suffix in (".tif", ".tiff")]
+        return tiffs
     others = found or [path for path, suffix in suffixes.items() if suffix != ".hdr"]
-    return [path for path in others if os.path.getsize(path) == parsed.layout().end] or found
+    return [path for path in others if os.path.getsize(path) == parsed.layout().end] or found or tiffs
 
 
 def _has_own_header(data: str, other: str) -> bool:

@@ -36,7 +36,7 @@ _SAMPLE_KINDS = {1: "u", 2: "i", 3: "f"}
 _PLAIN_PHOTOMETRICS = (0, 1, 2, 3)
 """Grey, RGB and palette. GDAL converts the others, such as CMYK and YCbCr."""
 _UNCOMPRESSED, _DEFLATE = 1, (8, 32946)
-_MOST_DIRECTORIES = 32
+_MOST_DIRECTORIES = 20_000
 _SMALLEST_UNPACKED = 1 << 16
 """Bytes. On smaller uncompressed chunks, Python's time for each outweighs GDAL's copies."""
 
@@ -63,6 +63,8 @@ class TiffImage:
     byte_order: str
     offsets: Array
     sizes: Array
+    has_more: bool
+    """Whether other images follow: pages, masks or overviews."""
 
     @classmethod
     def of(cls, file: File) -> "TiffImage | None":
@@ -79,7 +81,7 @@ class TiffImage:
         if offsets is None or sizes is None or len(offsets) != len(sizes) or not len(sizes):
             return None
         file.require_size(int((offsets + sizes).max()))
-        return cls(tags, order, offsets, sizes)
+        return cls(tags, order, offsets, sizes, len(directories) > 1)
 
     def are_disjoint(self) -> bool:
         """Chunks overlap if a write was lost on a disk that was full for a moment."""

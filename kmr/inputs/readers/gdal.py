@@ -56,14 +56,14 @@ class Opener:
 
 class GdalReader(Reader):
     def __init__(self, dataset: Any, grid: Grid, opener: Opener) -> None:
-        self.grid, self.dtypes, self._opener = grid, band_dtypes(dataset), opener
+        self.grid, self.dtypes, self.opener = grid, band_dtypes(dataset), opener
         self.chunk = _VRT_CHUNK if dataset.driver == "VRT" else dataset.block_shapes[0]
         self.is_interleaved = dataset.count > 1 and dataset.tags(ns="IMAGE_STRUCTURE").get("INTERLEAVE") == "PIXEL"
         self._is_picture = dataset.driver in _PICTURES
         self.is_sequential = self._is_picture or opener.borrowed is not None or names.is_packed(opener.location.name)
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
-        self._opener.ask(lambda dataset: self._read(dataset, window, out), handles)
+        self.opener.ask(lambda dataset: self._read(dataset, window, out), handles)
 
     def memory(self) -> Need:
         return super().memory() + Need(cache=max(_LEAST_CACHE, 2 * self.chunk_bytes()))

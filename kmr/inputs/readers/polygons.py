@@ -1,0 +1,41 @@
+"""Read polygons as a mask."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from rasterio import Affine
+
+from kmr.files.gdal import gdal_session
+from kmr.inputs.grid import Grid
+from kmr.inputs.readers.handles import Handles
+from kmr.inputs.readers.reader import Reader, Window
+from kmr.kernels.records import Array
+from kmr.platform.host import ignoring_warnings
+
+Polygon = Sequence[Array]
+"""Its outer ring and then its holes, each as rows of (x, y)."""
+
+
+class PolygonReader(Reader):
+    """Keeps the pixels whose centers are inside any of the polygons, or with `keeps_outside` all others."""
+
+    def __init__(self, polygons: Iterable[Polygon], grid: Grid, keeps_outside: bool = False) -> None:
+        """The polygons are in the grid's CRS."""
+        self.grid, self.dtypes, self.chunk, self._keeps_outside = grid, ("uint8",), (1, 1), keeps_outside
+        self._polygons = [[grid.to_pixels(ring) for ring in polygon] for polygon in polygons]
+        self._boxes = np.array([[*shell.min(axis=0), *shell.max(axis=0)] for shell, *_ in self._polygons]).reshape(
+            -1, 4
+        )
+
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        from rasterio.features import rasterize
+
+        corner, (left, top, right, bottom) = (window.cols.start, window.rows.start), self._boxes.T
+        is_near = (left < window.cols.stop) & (right > corner[0]) & (top < window.rows.stop) & (bottom > corner[1])
+        shapes = [
+            {"type": "Polygon", "coordinates": [(ring - corner).tolist() for ring in self._polygons[index]]}
+            for index in np.flatnonzero(is_near)
+        ]
+        with gdal_session("cannot rasterise the polygons"), ignoring_warnings():
+            inside = rasterize(shapes, window.shape[1:], transform=Affine.identity(), dtype="uint8") if shapes else 0
+        out[0] = inside ^ self._keeps_outside
