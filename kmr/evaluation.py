@@ -10,7 +10,7 @@ from rasterio.io import MemoryFile
 from kmr.engine.memory import megabytes
 from kmr.errors import InputError, OutputError, UsageError
 from kmr.files.gdal import gdal_session, open_dataset
-from kmr.inputs.opening import describe_scene
+from kmr.inputs.opening import describe_map
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Match, Outline, agreement, match
@@ -36,6 +36,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Disparity and its counts for each reference, their mean, and with `labels` the agreement scores.
 
+    Sparse labels, whose patches seldom touch, trace no edges. Their disparity is None.
+
     Args:
         regions: A region map, in which 0 is nodata. Each map is a path, an open dataset or an array.
         edges: One or more maps whose non-zero pixels are edges.
@@ -50,7 +52,7 @@ def evaluate(
         raise UsageError("give --edges or --labels to compare with")
     if picture is not None and Path(picture).suffix.lower() != ".png":
         raise UsageError("--picture writes a PNG, so its name must end in .png")
-    scene = describe_scene(regions, spectral=False)
+    scene = describe_map(regions)
     described = describe_references(scene, edges, labels)
     if (needed := scene.grid.size * BYTES_PER_PIXEL) > available_memory():
         raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")
@@ -63,6 +65,8 @@ def evaluate(
         reference = read_reference(source, holds_labels, unlabelled)
         matched = match(outline, reference.outline, tolerance)
         scores.append({"reference": source.name, **matched.counts()})
+        if reference.is_sparse(outline):
+            scores[-1]["disparity"] = None
         if picture is not None:
             _draw(drawing, matched)
         if reference.labels:
@@ -74,8 +78,9 @@ def evaluate(
         inputs = [file for source in (scene, *(source for source, _ in described)) for file in source.files]
         with single_file(Path(picture), overwrite, inputs) as draft:
             draft.write_bytes(_as_png(drawing))
-    mean = sum(score["disparity"] for score in scores) / len(scores)
-    return {"disparity": mean, **agreed, "tolerance": tolerance, "valid_pixels": int(valid.sum()), "references": scores}
+    mean = None if scores[0]["disparity"] is None else sum(score["disparity"] for score in scores) / len(scores)
+    leading = {**agreed, "disparity": mean} if mean is None else {"disparity": mean, **agreed}
+    return {**leading, "tolerance": tolerance, "valid_pixels": int(valid.sum()), "references": scores}
 
 
 def disparity(
@@ -86,7 +91,9 @@ def disparity(
     tolerance: float = DEFAULT_TOLERANCE,
 ) -> float:
     """From 0, where every boundary and edge has its match, to 1, where none has. The arguments are `evaluate`'s."""
-    return evaluate(regions, edges, labels, tolerance=tolerance)["disparity"]
+    if (mean := evaluate(regions, edges, labels, tolerance=tolerance)["disparity"]) is None:
+        raise InputError("the labelled patches seldom touch, so they trace no edges: see evaluate's agreement scores")
+    return mean
 
 
 def _draw(drawing: Array, matched: Match) -> None:

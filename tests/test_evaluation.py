@@ -109,3 +109,17 @@ def test_the_report_is_self_contained_and_agrees_with_auto(tmp_path, cube, out):
     page = next(out.glob("*.html")).read_text()
     assert "<img src=x>" not in page and "&lt;img src=x&gt;" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+
+
+def test_sparse_labels_give_agreement_and_no_disparity(tmp_path, out):
+    fields = np.repeat(np.arange(1, 4, dtype="uint8"), 20)[None].repeat(40, axis=0)
+    labels = np.zeros_like(fields)
+    labels[5:35, 3:12], labels[5:35, 25:35], labels[5:35, 45:55], labels[9, 19:21] = 1, 2, 3, (1, 2)
+    scores = kmr.evaluate(fields, labels=labels, unlabelled=0)
+    assert (scores["disparity"], scores["adjusted_rand_index"]) == (None, 1)
+    scene, labelled = write_raster(tmp_path / "a.tif", fields), write_raster(tmp_path / "labels.tif", labels)
+    assert invoke("evaluate", scene, "--labels", labelled, "--unlabelled", 0).stdout.startswith(
+        "adjusted rand index: 1"
+    )
+    study = invoke("sweep", scene, "-k", "2,3", "--labels", labelled, "--unlabelled", 0, "-o", out, "--json")
+    assert json.loads(study.stdout)["recommended_k"] == 3

@@ -21,12 +21,14 @@ def command(regions: str, **settings: Any) -> None:
         console.say(f"wrote {settings['picture']}: matched is black, stray boundaries orange, missed edges blue")
     if console.as_json:
         return
-    for score in scores["references"]:
+    if scores["disparity"] is None:
+        console.say("note: the labelled patches seldom touch, so they trace no edges and give no disparity")
+    for score in scores["references"] if scores["disparity"] is not None else ():
         line = (
             "{reference}: {disparity:.4f} ({unmatched_boundary_pixels:,} of {boundary_pixels:,} boundary pixels and "
             "{unmatched_edge_pixels:,} of {edge_pixels:,} edge pixels unmatched)"
         )
         click.echo(printable(line.format(**score)))
     for name in ("disparity", "adjusted_rand_index", "variation_of_information"):
-        if name in scores:
+        if scores.get(name) is not None:
             click.echo(f"{name.replace('_', ' ')}: {scores[name]:.4f}")

@@ -22,6 +22,7 @@ _AXIS_NAMES = {
     "convergence": "Convergence (%)",
     "iterations": "Iterations",
     "disparity": "Disparity",
+    "adjusted_rand_index": "Adjusted Rand index",
 }
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1100px; margin: 2em auto;
@@ -48,9 +49,10 @@ def render_report(study: Study) -> str:
 def _sections(study: Study) -> Iterator[str]:
     scene, percent = study.job.scenes[0], study.convergence
     middle_k = min(study.axes.k, key=lambda k: abs(k - study.recommended_k))
+    name = "disparity" if study.score == "disparity" else "agreement"
     reason = "It is the elbow of the sum of squares, and what <code>-k auto</code> picks."
     if study.references:
-        reason = f"It has the least disparity. Without a reference, <code>-k auto</code> picks {study.auto_k}."
+        reason = f"It has the best {name}. Without a reference, <code>-k auto</code> picks {study.auto_k}."
     yield f"<h1>kmr sweep: {html.escape(scene.stem)}</h1>"
     yield f"<p>{scene.grid.rows:,} x {scene.grid.cols:,} pixels, {len(study.job.selection.bands)} bands used.</p>"
     yield f'<p class="advice"><b>Recommended: K = {study.recommended_k}.</b> {reason}</p>'
@@ -66,11 +68,14 @@ def _sections(study: Study) -> Iterator[str]:
         yield _thumbnail(study.composite, "The scene")
         for k in (k for each, k in study.gallery if each == init):
             row = study.select(k=k, init=init, seed=0, bands=study.sizes[0], convergence=percent)[0]
-            score = f", disparity {row['disparity']:.3f}" if study.references else ""
+            score = f", {name} {row[study.score]:.3f}" if study.references else ""
             yield _thumbnail(study.gallery[init, k], f"K = {k}: {row['regions']:,} regions{score}")
         yield "</div>"
-    yield "<h2>Disparity against K</h2>"
-    if study.references:
+    yield f"<h2>{name.title()} against K</h2>"
+    if study.score != "disparity":
+        yield "<p>Sparse labels trace no edges, so the classes are compared with them. Higher is better.</p>"
+        yield _chart(study, "k", study.score, convergence=percent)
+    elif study.references:
         yield f"<p>At {percent:g}% convergence and a tolerance of {study.tolerance:g} pixels. Lower is better.</p>"
         yield _chart(study, "k", "disparity", convergence=percent)
     else:
