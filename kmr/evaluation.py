@@ -13,6 +13,7 @@ from kmr.files.gdal import gdal_session, open_dataset
 from kmr.inputs.opening import describe_map
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
 from kmr.kernels.records import Array
+from kmr.measures.covering import covering
 from kmr.measures.disparity import Match, Outline, agreement, match
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE
 from kmr.outputs.publish import single_file
@@ -34,14 +35,14 @@ def evaluate(
     picture: PathLike | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Disparity and its counts for each reference, their mean, and with `labels` the agreement scores.
+    """Disparity and its counts for each reference, their mean, and with `labels` the agreement and object scores.
 
     Sparse labels, whose patches seldom touch, trace no edges. Their disparity is None.
 
     Args:
         regions: A region map, in which 0 is nodata. Each map is a path, an open dataset or an array.
         edges: One or more maps whose non-zero pixels are edges.
-        labels: In place of `edges`: a label map, whose boundaries are the edges.
+        labels: In place of `edges`: a label map or a file of polygons, whose boundaries are the edges.
         tolerance: How many pixels apart a boundary and an edge may be.
         unlabelled: The label that marks pixels with no label.
         picture: A PNG in which to draw matched and missed boundaries.
@@ -73,7 +74,8 @@ def evaluate(
             both = valid & reference.labels[1]
             if not both.any():
                 raise InputError(f"{source.name} labels none of the pixels of {scene.name}")
-            agreed = agreement(ids[both], reference.labels[0][both])
+            del matched
+            agreed = agreement(ids[both], reference.labels[0][both]) | covering(ids, valid, *reference.labels)
     if picture is not None:
         inputs = [file for source in (scene, *(source for source, _ in described)) for file in source.files]
         with single_file(Path(picture), overwrite, inputs) as draft:

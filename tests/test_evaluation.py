@@ -3,13 +3,14 @@
 import csv
 import json
 import re
+from unittest import mock
 
 import numpy as np
 import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SAMPLES, assert_refused, invoke, read_map, write_raster
+from support import SAMPLES, assert_refused, invoke, make_cube, read_map, write_area, write_raster
 
 import kmr
 
@@ -123,3 +124,27 @@ def test_sparse_labels_give_agreement_and_no_disparity(tmp_path, out):
     )
     study = invoke("sweep", scene, "-k", "2,3", "--labels", labelled, "--unlabelled", 0, "-o", out, "--json")
     assert json.loads(study.stdout)["recommended_k"] == 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_covering_and_the_share_of_objects_found(seed):
+    cube = make_cube(seed=seed)
+    regions, labels = kmr.segment(cube, min_size=9).regions, kmr.segment(cube, k=3, min_size=20).regions % 9
+    objects = [labels == label for label in np.unique(labels[labels > 0])]
+    best = [
+        max((each & (regions == r)).sum() / (each | (regions == r)).sum() for r in np.unique(regions))
+        for each in objects
+    ]
+    with mock.patch("kmr.measures.covering._AT_ONCE", 300):
+        scores = kmr.evaluate(regions, labels=labels, unlabelled=0)
+    assert scores["covering"] == pytest.approx(np.average(best, weights=np.sum(objects, axis=(1, 2))))
+    assert scores["objects_found"] == np.mean(np.array(best) >= 0.5)
+
+
+def test_reference_polygons(scene, out, tmp_path):
+    result = kmr.segment(scene, out, polygons=True, connectivity=8)
+    scores = kmr.evaluate(out / "scene_regions.tif", labels=out / "scene_regions.gpkg")
+    assert (scores["covering"], scores["objects_found"], scores["disparity"]) == (1, 1, 0)
+    field = write_area(tmp_path / "a.geojson", [(0, 0), (25, 0), (25, 40), (0, 40)])
+    whole = write_raster(tmp_path / "one.tif", np.ones_like(result.regions))
+    assert "covering: 0.5000" in invoke("evaluate", whole, "--labels", field).stdout

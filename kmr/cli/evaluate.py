@@ -29,6 +29,6 @@ def command(regions: str, **settings: Any) -> None:
             "{unmatched_edge_pixels:,} of {edge_pixels:,} edge pixels unmatched)"
         )
         click.echo(printable(line.format(**score)))
-    for name in ("disparity", "adjusted_rand_index", "variation_of_information"):
+    for name in ("disparity", "adjusted_rand_index", "variation_of_information", "covering", "objects_found"):
         if scores.get(name) is not None:
             click.echo(f"{name.replace('_', ' ')}: {scores[name]:.4f}")

@@ -32,16 +32,18 @@ class OutsideError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Area:
-    """The polygons of `--aoi`."""
+    """The polygons of `--aoi`, or reference objects."""
 
     name: str
     polygons: list[Polygon]
+    features: list[int]
+    """For each polygon, the number of the feature that it is a part of."""
     crs: Any
     files: tuple[str, ...]
 
     @classmethod
-    def read(cls, path: str) -> "Area":
-        require_extra("polygons", "--aoi")
+    def read(cls, path: str, option: str = "--aoi") -> "Area":
+        require_extra("polygons", option)
         import pyogrio
         import shapely
 
@@ -56,32 +58,35 @@ class Area:
                 if len(layers) > 1:
                     raise InputError(f"{path} has several layers ({', '.join(layers)}): save the one that you mean")
                 about, _, geometries, _ = pyogrio.raw.read(folder / file.name, *layers, columns=[], force_2d=True)
-            parts = shapely.get_parts(shapely.get_parts(shapely.from_wkb(geometries, on_invalid="fix")))
+            members, features = shapely.get_parts(shapely.from_wkb(geometries, on_invalid="fix"), return_index=True)
+            parts, owners = shapely.get_parts(members, return_index=True)
         except (RuntimeError, UnicodeError, shapely.errors.ShapelyError) as error:
             raise InputError(f"cannot read {path} as polygons: {error}") from error
-        parts = parts[(shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & (shapely.area(parts) > 0)]
+        is_area = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & (shapely.area(parts) > 0)
+        parts, features = parts[is_area], features[owners[is_area]]
         if not len(parts):
             raise InputError(f"{path} holds no polygon")
         parts = shapely.segmentize(
             parts, np.ptp(shapely.total_bounds(parts).reshape(2, 2), axis=0).max() / _SIDES_PER_SPAN
         )
         polygons: list[Polygon] = [list(map(shapely.get_coordinates, shapely.get_rings(part))) for part in parts]
-        return cls(path, polygons, about["crs"], tuple(files_behind(str(file))))
+        return cls(path, polygons, features.tolist(), about["crs"], tuple(files_behind(str(file))))
 
-    def polygons_in(self, crs: Any, scene: str) -> list[Polygon]:
+    def placed_in(self, crs: Any, scene: str) -> "Area":
         from rasterio.crs import CRS
         from rasterio.warp import transform
 
         if not self.crs or (crs and same_crs(CRS.from_user_input(self.crs), crs)):
-            return self.polygons
+            return self
         if not crs:
-            raise InputError(f"{scene} has no CRS, so {self.name} cannot be placed on it: use --bounds")
+            raise InputError(f"{scene} has no CRS, so {self.name} cannot be placed on it")
         rings = [ring for polygon in self.polygons for ring in polygon]
         with gdal_session(f"cannot place {self.name} on {scene}", OutsideError):
             points = np.column_stack(transform(self.crs, crs, *np.concatenate(rings).T))
         moved = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
         polygons: list[Polygon] = [[next(moved) for _ in polygon] for polygon in self.polygons]
-        return [polygon for polygon in polygons if np.isfinite(polygon[0]).all()]
+        kept = [index for index, polygon in enumerate(polygons) if np.isfinite(polygon[0]).all()]
+        return replace(self, polygons=[polygons[n] for n in kept], features=[self.features[n] for n in kept], crs=crs)
 
 
 def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, area: Area | None) -> Scene:
@@ -99,7 +104,7 @@ def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, a
         grid = _cropped(grid, box, "--bounds", scene)
         shapes += [box] * bool(where.transform.b or where.transform.d)
     if area:
-        shapes.append(area.polygons_in(where.crs, scene.name))
+        shapes.append(area.placed_in(where.crs, scene.name).polygons)
         grid = _cropped(grid, shapes[-1], area.name, scene)
         scene = replace(scene, files=scene.files + area.files, stamps=[*scene.stamps, *map(stamp_file, area.files)])
     check_limits(scene.name, (len(scene.bands), grid.rows, grid.cols))

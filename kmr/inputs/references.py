@@ -1,6 +1,7 @@
 """Read region maps, edge maps and label maps whole, for comparison."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from kmr.errors import InputError, UsageError
+from kmr.inputs.area import Area
+from kmr.inputs.bands import Band
 from kmr.inputs.masks import nonzero_reader
 from kmr.inputs.missing import is_missing
 from kmr.inputs.opening import describe_map
 from kmr.inputs.readers.handles import Handles
+from kmr.inputs.readers.polygons import PolygonReader
 from kmr.inputs.readers.reader import Reader
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
@@ -20,6 +24,7 @@ from kmr.measures.disparity import Outline
 BYTES_PER_PIXEL = 40
 """What a comparison may hold."""
 _LEAST_EDGES_PER_RIM = 0.1
+_POLYGON_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml")
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,21 @@ def describe_references(grid: Scene, edges: Any, labels: Any) -> list[tuple[Scen
     )
     if edges and labels is not None:
         raise UsageError("give --edges or --labels, not both")
+    if isinstance(labels, str | os.PathLike) and os.fspath(labels).lower().endswith(_POLYGON_SUFFIXES):
+        return [(_rasterised(Area.read(os.fspath(labels), "--labels"), grid), True)]
     found = [describe_map(source) for source in (edges if labels is None else [labels])]
     for scene in found:
         grid.require_same_grid(scene)
     return [(scene, labels is not None) for scene in found]
+
+
+def _rasterised(objects: Area, like: Scene) -> Scene:
+    """A label for each feature. Where they overlap, the later wins."""
+    if like.grid.georeference.transform is None:
+        raise InputError(f"{like.name} has no geotransform, so {objects.name} cannot be placed on it")
+    placed = objects.placed_in(like.grid.georeference.crs, like.name)
+    reader = PolygonReader(placed.polygons, like.grid, values=[feature + 1 for feature in placed.features])
+    return Scene(objects.name, "labels", (Band("uint32", nodata=0),), reader, files=objects.files)
 
 
 def read_reference(scene: Scene, holds_labels: bool, unlabelled: float | None = None) -> Reference:

@@ -66,9 +66,9 @@ def _near(mask: Array, distance: float) -> Array:
 
 def agreement(first: Array, second: Array) -> dict[str, float]:
     """The adjusted Rand index and the variation of information, in bits, of two labellings of the same pixels."""
-    pairs = _codes(first).astype(np.uint64)
+    pairs = codes_of(first).astype(np.uint64)
     pairs <<= np.uint64(32)
-    pairs |= _codes(second)
+    pairs |= codes_of(second)
     pairs.sort()
     sums = [_group_sums(pairs), _group_sums(np.right_shift(pairs, np.uint64(32), out=pairs))]
     del pairs
@@ -82,7 +82,7 @@ def agreement(first: Array, second: Array) -> dict[str, float]:
     }
 
 
-def _codes(labels: Array) -> Array:
+def codes_of(labels: Array) -> Array:
     """The labels as 32-bit numbers, equal where they are equal."""
     if labels.dtype.kind != "f" and labels.itemsize <= 4:
         return labels.astype(np.uint32, copy=False)

@@ -19,9 +19,12 @@ Polygon = Sequence[Array]
 class PolygonReader(Reader):
     """Keeps the pixels whose centers are inside any of the polygons, or with `keeps_outside` all others."""
 
-    def __init__(self, polygons: Iterable[Polygon], grid: Grid, keeps_outside: bool = False) -> None:
-        """The polygons are in the grid's CRS."""
-        self.grid, self.dtypes, self.chunk, self._keeps_outside = grid, ("uint8",), (1, 1), keeps_outside
+    def __init__(
+        self, polygons: Iterable[Polygon], grid: Grid, keeps_outside: bool = False, values: Sequence[int] = ()
+    ) -> None:
+        """The polygons are in the grid's CRS. With `values`, each one's pixels get its value in place of 1."""
+        self.grid, self.dtypes, self.chunk = grid, ("uint32" if values else "uint8",), (1, 1)
+        self._keeps_outside, self._values = keeps_outside, values
         self._polygons = [[grid.to_pixels(ring) for ring in polygon] for polygon in polygons]
         self._boxes = np.array([[*shell.min(axis=0), *shell.max(axis=0)] for shell, *_ in self._polygons]).reshape(
             -1, 4
@@ -33,9 +36,14 @@ class PolygonReader(Reader):
         corner, (left, top, right, bottom) = (window.cols.start, window.rows.start), self._boxes.T
         is_near = (left < window.cols.stop) & (right > corner[0]) & (top < window.rows.stop) & (bottom > corner[1])
         shapes = [
-            {"type": "Polygon", "coordinates": [(ring - corner).tolist() for ring in self._polygons[index]]}
-            for index in np.flatnonzero(is_near)
+            (
+                {"type": "Polygon", "coordinates": [(ring - corner).tolist() for ring in self._polygons[index]]},
+                self._values[index] if self._values else 1,
+            )
+            for index in np.flatnonzero(is_near).tolist()
         ]
         with gdal_session("cannot rasterise the polygons"), ignoring_warnings():
-            inside = rasterize(shapes, window.shape[1:], transform=Affine.identity(), dtype="uint8") if shapes else 0
+            inside = (
+                rasterize(shapes, window.shape[1:], transform=Affine.identity(), dtype=self.dtypes[0]) if shapes else 0
+            )
         out[0] = inside ^ self._keeps_outside
