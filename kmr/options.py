@@ -15,8 +15,10 @@ from kmr.parsing import (
     parse_bands,
     parse_bounds,
     parse_creation_options,
+    parse_levels,
     parse_masks,
     parse_memory,
+    parse_min_size,
     parse_nodata,
     parse_ranges,
     path_or_same,
@@ -29,7 +31,7 @@ MAX_BANDS = 10_000
 MAX_SWEEP_ROWS = 100_000
 DEFAULT_CLASSES = 5
 MERGE_CLASSES = 11
-"""K under `--merge auto`, which wants finer classes than it keeps."""
+"""K under `--merge auto`, whose coordinates are the principal axes of the centers."""
 DEFAULT_TOLERANCE = 2.0
 MAX_TOLERANCE = 1000
 INITS = ("informed", "random", "kmeans++")
@@ -132,23 +134,45 @@ class Options(_Checked):
     offset: float | None = _real(None, "See --scale.", -1e30, 1e30, "N")
     max_reject: float = _real(50.0, "Fail a scene if the model rejects more than this share of it.", 0, 100, "PERCENT")
     model: Any = _file("Classify with this model, and fit nothing.")
-    min_size: int = _whole(
-        1, "Merge smaller regions into their spectrally nearest neighbour.", 1, 2**40, metavar="PIXELS"
+    min_size: int | str = _parsed(
+        "Merge smaller regions into their spectrally nearest neighbour: pixels, or an area in m2, ha or km2.",
+        "PIXELS|AREA",
+        parse_min_size,
+        1,
+        type=str,
     )
     keep_rejects: bool = _option(False, "Spare reject regions from merging.")
     merge: int | Literal["auto"] | None = _whole(None, "Merge regions down to N, or to object level.", 1, 2**40, "auto")
     merge_scale: float = _real(1.0, "Make --merge auto merge more (above 1) or less.", 1e-9, 1e9, "FACTOR")
+    levels: tuple[float, ...] | None = _parsed(
+        "Write nested region maps at these merge scales, such as 0.3,1,3. It implies --merge auto.",
+        "LIST",
+        parse_levels,
+    )
     format: str = _one_of("Of both maps.", "GTiff", "COG", "ENVI")
     co: Mapping[str, str] = _parsed("A GDAL creation option.", "NAME=VALUE", parse_creation_options, (), repeats=True)
     table: bool = _output("Write a CSV row per region.")
     band_stats: bool = _output("Write the table with each band's mean and standard deviation.")
     polygons: bool = _output("Write a GeoPackage feature per region.")
+    simplify: float | None = _real(
+        None,
+        "Write polygons, simplified by about this distance. Neighbours still meet.",
+        1e-12,
+        1e12,
+        "DISTANCE",
+    )
     preview: bool = _output("Write a picture of the result.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.band_stats:
             object.__setattr__(self, "table", True)
+        if self.simplify:
+            object.__setattr__(self, "polygons", True)
+        if self.levels and isinstance(self.merge, int):
+            raise UsageError("--levels are scales of --merge auto: drop --merge N")
+        if self.levels:
+            object.__setattr__(self, "merge", "auto")
         if self.centers is not None and (self.k == "auto" or self.init != Options.init):
             raise UsageError("--centers sets the classes and their start: drop -k auto and --init")
         if self.keep_rejects and not self.merges:
@@ -172,7 +196,7 @@ class Options(_Checked):
 
     @property
     def merges(self) -> bool:
-        return self.min_size > 1 or self.merge is not None
+        return self.min_size != 1 or self.merge is not None
 
     @property
     def sigma(self) -> float | None:

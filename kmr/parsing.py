@@ -11,6 +11,8 @@ from kmr.errors import UsageError
 
 _WAVELENGTHS = re.compile(r"(\d+\.?\d*) ?(nm|[uµ]m)? ?(?:\.\.|-) ?(\d+\.?\d*) ?(nm|[uµ]m)", re.IGNORECASE)
 
+_MOST_LEVELS = 32
+
 
 def flag(name: str) -> str:
     return {"k": "-k", "reject": "--no-reject"}.get(name, "--" + name.replace("_", "-"))
@@ -161,3 +163,22 @@ def as_float(value: Any) -> Any:
 
 def path_or_same(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def parse_min_size(value: Any) -> int | str:
+    """Pixels, or an area as text that ends in `m2`."""
+    text = re.sub(r"\^2|²", "2", str(value).strip().lower())
+    area = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) *(m2|km2|ha)", text)
+    if area and 0 < float(area[1]) < 1e30:
+        return f"{float(area[1]) * {'m2': 1, 'ha': 1e4, 'km2': 1e6}[area[2]]:.15g}m2"
+    try:
+        return whole_number("min_size", value, 1, 2**40)
+    except UsageError:
+        raise UsageError(f"--min-size takes a whole number of pixels or an area such as 0.5ha, not {value!r}") from None
+
+
+def parse_levels(value: Any) -> tuple[float, ...]:
+    levels = sorted(each(value, lambda item: real_number("levels", as_float(item), 1e-9, 1e9)))
+    if len(levels) > _MOST_LEVELS:
+        raise UsageError(f"--levels takes at most {_MOST_LEVELS} scales")
+    return tuple(levels)

@@ -39,6 +39,7 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
                     "polygons": has_extra("polygons"),
                 }
                 segment(values.astype(dtype), scratch, merge=3, **settings, **extras)
+            segment(values.astype(dtype), merge="auto", min_size=2, **settings)
             settings["init"] = "informed"
             segment(values.astype(dtype), **settings)
         # Only a larger scene of many bands is sketched.

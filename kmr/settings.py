@@ -58,15 +58,17 @@ class FitSettings(InfoSettings, total=False):
 class ApplySettings(InfoSettings, total=False):
     max_reject: float
     connectivity: Literal[4, 8]
-    min_size: int
+    min_size: int | str
     keep_rejects: bool
     merge: int | Literal["auto"] | None
     merge_scale: float
+    levels: str | Sequence[float] | None
     format: Literal["GTiff", "COG", "ENVI"]
     co: Mapping[str, str] | Sequence[str]
     table: bool
     band_stats: bool
     polygons: bool
+    simplify: float | None
     preview: bool
 
 

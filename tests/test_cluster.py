@@ -67,7 +67,7 @@ def cluster(tmp_path_factory):
 @given(
     seed=st.integers(0, 999),
     dtype=st.sampled_from(["int16", "float32"]),
-    options=st.sampled_from([{}, {"init": "kmeans++", "standardize": True}, {"merge": "auto"}, {"min_size": 5}]),
+    options=st.sampled_from([{}, {"init": "kmeans++", "standardize": True}, {"levels": [1, 2]}, {"min_size": 5}]),
     is_raw=st.booleans(),
 )
 def test_workers_change_nothing(cluster, tmp_path_factory, seed, dtype, options, is_raw):

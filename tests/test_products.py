@@ -26,6 +26,7 @@ from support import assert_classifies, assert_refused, assert_same_maps, batch, 
 import kmr
 
 pytestmark = pytest.mark.usefixtures("many_blocks")
+OUTPUTS = "--table", "--simplify", 20, "--preview", "--levels", "1,2"
 
 
 def assert_reports(result, physical):
@@ -130,9 +131,9 @@ def test_a_batch_takes_each_product_as_one_scene(tmp_path, out):
     clear, clouded = sentinel2(downloads), sentinel2(downloads, day=6, clouds=np.full((24, 30), 9, "uint8"))
     packed, folder = archive(sentinel2(tmp_path, day=7), downloads), landsat(downloads)
     expected = {clear.name: "done", clouded.name: "clouded", packed.name: "done", folder.name: "done"}
-    assert batch(downloads, "--recursive", "-o", out, "--table", "--polygons", "--preview") == expected
-    assert set(batch(downloads, "-o", out).values()) <= {"skipped", "clouded"}
-    assert not invoke("batch", downloads, "-o", out, "-q").output
+    assert batch(downloads, "--recursive", "-o", out, *OUTPUTS) == expected
+    assert set(batch(downloads, "-o", out, *OUTPUTS).values()) <= {"skipped", "clouded"}
+    assert not invoke("batch", downloads, "-o", out, "-q", *OUTPUTS).output
     summary = read_json(out / f"{clouded.stem}_summary.json")
     assert (summary["status"], summary["valid_pixels"]) == ("clouded", 0)
 

@@ -7,11 +7,13 @@ import numpy as np
 import oracle
 import pyogrio
 import pytest
+import rasterio
 import shapely
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasterio import Affine
 from rasterio.features import rasterize
+from scipy import ndimage
 from support import assert_refused, invoke, make_cube, room_for, small_blocks, write_raster
 
 import kmr
@@ -128,3 +130,38 @@ def test_class_statistics(cube, options):
         assert sum(entry["rejects"] for entry in result.summary["classes"]) == result.summary["class_pixels"][-1]
         gap = np.linalg.norm(members[1].mean(axis=0) - members[3].mean(axis=0))
         assert result.summary["separability"][3][1] == pytest.approx(gap / (sigmas[1] + sigmas[3]))
+
+
+@given(seed=st.integers(0, 99), block=st.sampled_from([1, 170, 9999]), min_size=st.sampled_from([1, 12]))
+@settings(max_examples=12)
+def test_compactness_elongation_and_neighbours(tmp_path_factory, seed, block, min_size):
+    cube, out = make_cube(3, 20, 30, "float32", seed), tmp_path_factory.mktemp("out")
+    cube[:, 5:9, 3:20] = np.nan
+    scene = write_raster(out / "a.tif", cube, transform=rasterio.Affine(20, 5, 0, 3, -30, 0))
+    with small_blocks(block):
+        ids = kmr.segment(scene, out, table=True, min_size=min_size).regions
+    linear = np.array([[20, 5], [3, -30]])
+    for row in np.genfromtxt(out / "a_regions.csv", delimiter=",", names=True):
+        inside = ids == row["region"]
+        assert row["neighbours"] == len(set(ids[ndimage.binary_dilation(inside) & ~inside]) - {0})
+        assert row["compactness"] == pytest.approx(4 * np.pi * row["area"] / row["perimeter"] ** 2, rel=1e-5)
+        moments = np.cov(np.nonzero(inside)[::-1], bias=True) + np.eye(2) / 12
+        short, long = np.sqrt(np.linalg.eigvalsh(linear @ moments @ linear.T))
+        assert row["elongation"] == pytest.approx(long / short, rel=1e-5)
+
+
+@pytest.mark.parametrize("connectivity", [4, 8])
+@pytest.mark.parametrize("distance", [20, 90, 5000])
+def test_simplified_neighbours_leave_no_gap_or_overlap(tmp_path, connectivity, distance):
+    cube = make_cube(dtype="float32")
+    cube[:, 10:20, 10:23] = np.nan
+    scene, outlines = write_raster(tmp_path / "a.tif", cube), []
+    for folder, options in (("exact", {"polygons": True}), ("simple", {"simplify": distance})):
+        with small_blocks():
+            kmr.segment(scene, tmp_path / folder, connectivity=connectivity, **options)
+        outlines.append(shapely.from_wkb(pyogrio.raw.read(tmp_path / folder / "a_regions.gpkg")[2]))
+    exact, simple = outlines
+    assert len(simple) == len(exact) and shapely.is_valid(simple).all() and shapely.area(simple).min() > 0
+    assert shapely.coverage_is_valid(simple) and shapely.union_all(simple).equals(shapely.union_all(exact))
+    assert shapely.area(simple).sum() == pytest.approx(shapely.area(exact).sum())
+    assert distance < 30 or shapely.get_num_coordinates(simple).sum() < shapely.get_num_coordinates(exact).sum()

@@ -33,5 +33,5 @@ def test_ids_above_32_bits_are_numbered_painted_and_paired():
     assert painted[:4].tolist() == ids[[1, 1, 2, 2]].tolist()
 
     rows, ends, nothing = np.append(np.zeros(4, np.uint64), painted[:4]), np.zeros((9, 2), np.uint64), np.zeros(0, "f4")
-    assert kernels.find_contacts(rows, 4, 2, nothing, nothing, np.zeros(8, np.uint32), ends, np.zeros((0, 2))) == 1
+    assert kernels.find_contacts(rows, 4, 2, nothing, 0, 0, np.zeros(8, np.uint32), ends, nothing) == 1
     assert ends[0].tolist() == ids[1:].tolist()

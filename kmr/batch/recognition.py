@@ -30,7 +30,9 @@ _OTHER_SUFFIXES = re.compile(
     re.IGNORECASE,
 )
 _OWN_JSON = ("_model.json", "_summary.json")
-_OUTPUT_NAME = re.compile(r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|preview\.png|regions\.gpkg)", re.DOTALL)
+_OUTPUT_NAME = re.compile(
+    r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|levels\.tif|preview\.png|regions\.gpkg)", re.DOTALL
+)
 
 
 class Recogniser:

@@ -11,10 +11,9 @@ from kmr.inputs.scene import Scene
 from kmr.inputs.source import SceneSource
 from kmr.kernels.records import Array
 from kmr.method.preprocess import as_rows
+from kmr.method.spectra import scattered
 
 _BLOCKS, _PAIRS, _PER_SIDE = 8, 384, 32
-_GOLDEN_STEP = 0.6180339887498949
-"""Its multiples spread evenly, and keep in step with no width of a scene."""
 
 
 class Survey(NamedTuple):
@@ -44,7 +43,7 @@ def _places(scene: Scene) -> Iterator[tuple[Array, ...] | None]:
             yield None
             continue
         size, across = (stop - start) * cols, np.linspace(0, cols - 1, _PER_SIDE).astype(np.int64)
-        firsts = np.sort((np.arange(1, _PAIRS // len(chosen) + 1) * _GOLDEN_STEP % 1 * (size - 1)).astype(np.int64))
+        firsts = scattered(_PAIRS // len(chosen), size - 1)
         down = np.linspace(0, stop - start - 1, _PER_SIDE // len(chosen)).astype(np.int64) * cols
         ends = [
             row for row, is_end in ((across, start == 0), (size - cols + across, stop == scene.grid.rows)) if is_end

@@ -1,5 +1,7 @@
 """Find which regions touch, and how strong the boundary between them is."""
 
+import numpy as np
+
 from kmr.kernels.records import LANES, Array
 from kmr.kernels.tiles import lanes_below
 from kmr.kernels.toolchain.compiler import inline
@@ -11,14 +13,23 @@ _CORNER_LENGTH = 1e-3
 
 @inline
 def find_contacts(
-    ids: Array, cols: int, directions: int, smooth: Array, texture: Array, recent: Array, ends: Array, weights: Array
+    ids: Array,
+    cols: int,
+    directions: int,
+    edges: Array,
+    start: int,
+    pitch: int,
+    recent: Array,
+    ends: Array,
+    weights: Array,
 ) -> int:
     """Write pairs of IDs to `ends`, and return their number. The first row of `ids` belongs to the block above.
 
     The `directions` are left, up, and with 4 the two upper corners. A pair may repeat, when it has dropped out of
-    `recent`, a table of zeros. If `texture` is given, `weights` gets each pair's boundary length and summed contrast.
+    `recent`, a table of zeros. If `edges` holds the planes of an `Edges`, whose rows begin at `start`, `weights` gets
+    each pair's boundary length and its summed steps and contrasts.
     """
-    count = 0
+    count, plane = 0, len(edges) >> 2
     for row in range(1, len(ids) // cols):
         for direction in range(directions):
             back = 1 if direction == 0 else cols + (direction == 2) - (direction == 3)
@@ -38,12 +49,47 @@ def find_contacts(
                     ends[2 * count], ends[2 * count + 1] = low, high
                     recent[slot] = pair = count if is_new else pair
                     count += is_new
-                    if len(texture):
-                        step = 0.0
-                        for plane in range(len(smooth) // len(ids)):
-                            change = smooth[plane * len(ids) + pixel] - smooth[plane * len(ids) + pixel - back]
-                            step += change * change
-                        length = 1.0 if direction < 2 else _CORNER_LENGTH
-                        weights[2 * pair] += length
-                        weights[2 * pair + 1] += length * square_root(step) / texture[pixel - back]
+                    if plane:
+                        place = start + (row - 1) * pitch + pixel - row * cols
+                        step = edges[(direction if direction < 2 else 2) * plane + place]
+                        step = step if step == step else 0.0  # A pixel may touch others by its corners alone.
+                        contrast, length = step / edges[3 * plane + place], 1.0 if direction < 2 else _CORNER_LENGTH
+                        weights[3 * pair] += length
+                        weights[3 * pair + 1] += length * step
+                        weights[3 * pair + 2] += length * contrast * square_root(contrast)
+    return count
+
+
+@inline
+def combine_contacts(new_ids: Array, ends: Array, weights: Array, scratch: tuple) -> int:
+    """Renumber the ends, and keep one contact for each pair of distinct regions. Returns their number.
+
+    Of `scratch`, the first and the last have a zero for each region, and the second has room for each contact.
+    """
+    heads, links, latest = scratch
+    for contact in range(len(links)):
+        a, b = new_ids[ends[2 * contact]], new_ids[ends[2 * contact + 1]]
+        low, high = a if a < b else b, b if a < b else a
+        ends[2 * contact], ends[2 * contact + 1] = low, high
+        links[contact] = heads[low]
+        heads[low] = contact + 1 if a != b else np.int64(heads[low])
+    for low in range(len(heads)):
+        link = np.int64(heads[low])
+        while link:
+            high = ends[2 * link - 1]
+            same = np.int64(latest[high]) - 1
+            if same >= 0 and ends[2 * same] == low:
+                for column in range(3):
+                    weights[3 * same + column] += weights[3 * link - 3 + column]
+                ends[2 * link - 1] = low
+            else:
+                latest[high] = link
+            link = np.int64(links[link - 1])
+    count = 0
+    for contact in range(len(links)):
+        low, high = ends[2 * contact], ends[2 * contact + 1]
+        ends[2 * count], ends[2 * count + 1] = low, high
+        for column in range(3):
+            weights[3 * count + column] = weights[3 * contact + column]
+        count += low != high
     return count

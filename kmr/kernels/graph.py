@@ -2,10 +2,12 @@
 
 import math
 
-from kmr.kernels.records import Array, Graph
+import numpy as np
+
+from kmr.kernels.records import BATCH, LANES, Array, Graph, Lanes
 from kmr.kernels.sets import find
 from kmr.kernels.toolchain.compiler import inline
-from kmr.kernels.toolchain.vectors import floats4, load4, square_root, store, sum4
+from kmr.kernels.toolchain.vectors import floats4, load4, load16, square_root, store, sum4
 
 
 @inline
@@ -68,56 +70,101 @@ def absorb_small(graph: Graph, ends: Array, min_size: int, most: int, nearest: A
 
 
 @inline
-def _cost(graph: Graph, a: int, b: int, weights: Array, contact: int) -> float:
-    length = weights[2 * contact]
-    contrast = weights[2 * contact + 1] / length
-    size = 1 / (1 / graph.sizes[a] + 1 / graph.sizes[b])
-    cost = size * square_root(_squared_gap(graph, a, b) / length) * contrast * contrast * contrast
-    return cost if cost < math.inf else math.inf
+def _price(squared_gap: Lanes, size: Lanes, length: Lanes, steps: Lanes, contrasts: Lanes, evenness: float) -> Lanes:
+    """The cost of a merge, where `size` is the two sizes' product over their sum. It takes numbers or vectors."""
+    difference, contrast = square_root(squared_gap) + steps / length, contrasts / length
+    return difference * contrast * contrast * square_root(square_root(size) / length * (size * evenness + 1.0))
 
 
 @inline
-def price_contacts(graph: Graph, ends: Array, weights: Array, costs: Array) -> int:
-    for contact in range(len(costs)):
-        costs[contact] = _cost(graph, ends[2 * contact], ends[2 * contact + 1], weights, contact)
+def _cost(graph: Graph, a: int, b: int, weights: Array, at: int, evenness: float) -> float:
+    size = 1 / (1 / graph.sizes[a] + 1 / graph.sizes[b])
+    return _price(_squared_gap(graph, a, b), size, weights[3 * at], weights[3 * at + 1], weights[3 * at + 2], evenness)
+
+
+@inline
+def _ceiling(graph: Graph, region: int, speck: float) -> float:
+    """The most that a region of its size can cost."""
+    return square_root(np.float32(graph.sizes[region]) / np.float32(speck))
+
+
+@inline
+def find_cheapest(
+    graph: Graph, ends: Array, weights: Array, constants: Array, terms: Array, cheapest: Array, costs: Array
+) -> int:
+    """For each region, its cheapest contact and that one's cost.
+
+    `constants` are the unit of cost, a speck's size, the round's limit and the evenness. `terms` is scratch space:
+    six rows for BATCH contacts, whose roots are then taken a vector at a time.
+    """
+    for first in range(0, len(ends) >> 1, BATCH):
+        count = (len(ends) >> 1) - first if 2 * (first + BATCH) > len(ends) else BATCH
+        for i in range(count):
+            a, b = ends[2 * (first + i)], ends[2 * (first + i) + 1]
+            terms[i], terms[BATCH + i], terms[2 * BATCH + i] = _squared_gap(graph, a, b), graph.sizes[a], graph.sizes[b]
+            for column in range(3):
+                terms[(3 + column) * BATCH + i] = weights[3 * (first + i) + column]
+        for i in range(0, count, LANES):
+            gap, one, other = load16(terms, i), load16(terms, BATCH + i), load16(terms, 2 * BATCH + i)
+            length, steps = load16(terms, 3 * BATCH + i), load16(terms, 4 * BATCH + i)
+            prices = _price(gap, one * other / (one + other), length, steps, load16(terms, 5 * BATCH + i), constants[3])
+            store(terms, i, prices / constants[0])
+        for i in range(2 * count):
+            region, cost = ends[2 * first + i], terms[i >> 1]
+            known, least = np.int64(cheapest[region]), costs[region]
+            # Arithmetic, since a branch here could not be predicted.
+            cheapest[region] = known + (first + (i >> 1) - known) * (cost < least)
+            costs[region] = cost if cost < least else least
+    for region in range(len(costs)):
+        ceiling = np.float32(_ceiling(graph, region, constants[1]))
+        costs[region] = ceiling if ceiling < costs[region] < math.inf else costs[region]
     return 0
 
 
 @inline
-def merge_contacts(graph: Graph, ends: Array, weights: Array, order: Array, cut: Array, most: int, grown: Array) -> int:
-    """Merge along the contacts in `order` while they still cost `cut[0]` or less. Returns the number of merges."""
-    merges = 0
-    for index in range(len(order)):
-        contact = order[index]
-        a, b = find(graph.parents, ends[2 * contact]), find(graph.parents, ends[2 * contact + 1])
-        # A region that has grown has a stale boundary. That matters little to the larger side, so a sea can take
-        # all of its islands in one round.
-        smaller = a if graph.sizes[a] <= graph.sizes[b] else b
-        if a != b and merges < most and not grown[smaller] and _cost(graph, a, b, weights, contact) <= cut[0]:
-            grown[_join(graph, a, b)] = 1
-            merges += 1
-    for region in range(len(graph.parents)):
-        graph.parents[region] = graph.parents[graph.parents[region]]
+def join_cheapest(
+    graph: Graph, ends: Array, weights: Array, constants: Array, cheapest: Array, costs: Array, most: int, grown: Array
+) -> int:
+    """Join each region to its cheapest neighbour, if that is no smaller and costs `constants[2]` or less.
+
+    A region that has grown has stale contacts. That matters little to the larger side, so a sea can take all of its
+    islands in one round, but the cost is taken again.
+    """
+    merges, limit = 0, constants[2]
+    for region in range(1, len(costs)):
+        if costs[region] <= limit and not grown[region] and merges < most:
+            contact = np.int64(cheapest[region])
+            other = np.int64(find(graph.parents, ends[2 * contact + (ends[2 * contact] == region)]))
+            if graph.sizes[other] >= graph.sizes[region] and (
+                not grown[other]
+                or _ceiling(graph, region, constants[1]) <= limit
+                or _cost(graph, region, other, weights, contact, constants[3]) <= limit * constants[0]
+            ):
+                _join(graph, region, other)
+                grown[region] = grown[other] = 1
+                merges += 1
     return merges
 
 
 @inline
-def majority_classes(merged: Array, classes: Array, sizes: Array, scratch: tuple, out: Array) -> int:
-    """For each ID in `merged`, the class with the most pixels among its regions. A tie goes to the lower class."""
-    heads, links, votes = scratch
-    for region in range(1, len(merged)):
-        links[region] = heads[merged[region]]
-        heads[merged[region]] = region
-    for target in range(1, len(out)):
-        region, best = heads[target], 0
-        while region:
-            own = classes[region]
-            votes[own] += sizes[region]
-            if votes[own] > votes[best] or (votes[own] == votes[best] and own < best):
-                best = own
-            region = links[region]
-        out[target], region = best, heads[target]
-        while region:
-            votes[classes[region]] = 0
-            region = links[region]
+def join_seeds(graph: Graph, above: Array, above_kinds: Array, ids: Array, kinds: Array, diagonal: int) -> int:
+    """Join the regions of two rows that touch and are of one kind, other than 0."""
+    for col in range(len(ids)):
+        for other in range(col - diagonal, col + diagonal + 1):
+            if kinds[col] and 0 <= other < len(ids) and above_kinds[other] == kinds[col]:
+                a, b = find(graph.parents, ids[col]), find(graph.parents, above[other])
+                if a != b:
+                    _join(graph, a, b)
     return 0
+
+
+@inline
+def keep_roots(graph: Graph) -> int:
+    """Move the sizes and means of the sets' roots to the front, in order. Returns their number."""
+    count = 0
+    for region in range(len(graph.parents)):
+        graph.sizes[count] = graph.sizes[region]
+        for at in range(0, graph.width, 4):
+            store(graph.means, count * graph.width + at, load4(graph.means, region * graph.width + at))
+        count += graph.parents[region] == region
+    return count

@@ -12,6 +12,8 @@ LANES = 16
 """Pixels that are handled at once."""
 GROUP = 5
 """Dot products that are formed at once: with LANES, what fits in sixteen AVX registers."""
+BATCH = 256
+"""Contacts that are priced at once."""
 SKETCH_STEPS = 32_000
 
 

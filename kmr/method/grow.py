@@ -19,6 +19,7 @@ from kmr.kernels.records import LANES, Array
 from kmr.method.classifier import CLASSES
 
 STARTS, PIECES, IDS = "run starts", "run pieces", "piece regions"
+LEVELS = "piece regions at coarser levels"
 _BYTES_PER_NODE = 14
 
 
@@ -123,23 +124,28 @@ def _number_block(block: Block, numbering: tuple[int, int, Array, Array]) -> Non
     block.put(IDS, ids)
 
 
-def _label_block(block: Block, name: str, diagonal: bool) -> _BlockEdges:
-    labels = block.get(name).reshape(block.shape)
+def label_pieces(block: Block, labels: Array, diagonal: bool) -> int:
+    """Store the runs and the pieces of a map of the block, and return the number of pieces."""
     starts = np.empty((len(labels), -(-block.cols // 64)), np.uint64)
     pieces = np.empty(block.size + 1, np.uint32)
     count = kernels.label_runs(labels, block.cols, diagonal, starts.view(np.int64), pieces)
-    runs_per_row = np.bitwise_count(starts).sum(axis=1, dtype=np.int64)
-    pieces = pieces[1 : 1 + runs_per_row.sum()].copy()
     block.put(STARTS, starts.view(np.int64))
-    block.put(PIECES, pieces)
+    block.put(PIECES, pieces[1 : 1 + np.bitwise_count(starts).sum(dtype=np.int64)].copy())
+    return count
 
+
+def _label_block(block: Block, name: str, diagonal: bool) -> _BlockEdges:
+    labels = block.get(name).reshape(block.shape)
+    count = label_pieces(block, labels, diagonal)
+    starts, pieces = block.get(STARTS)[[0, -1]], block.get(PIECES)
+    runs_per_row = np.bitwise_count(starts.view(np.uint64)).sum(axis=1, dtype=np.int64)
     outer = np.concatenate([pieces[: runs_per_row[0]], pieces[len(pieces) - runs_per_row[-1] :]])
     is_border = np.zeros(count + 1, bool)
     is_border[0] = is_border[outer] = True
     border = np.flatnonzero(is_border).astype(np.uint32)
     node_of = np.empty(count + 1, np.uint32)
     node_of[border] = np.arange(len(border))
-    nodes = _painted(starts[[0, -1]].view(np.int64), block.cols, outer, node_of)
+    nodes = _painted(starts, block.cols, outer, node_of)
     return _BlockEdges(count, border, labels[[0, -1]], nodes)
 
 
@@ -176,6 +182,12 @@ def local_map(block: Block) -> tuple[Array, Array]:
     """The regions in a block, in order, and a map of their positions in that list, counted from 1."""
     ids, positions = np.unique(block.get(IDS), return_inverse=True)
     return ids[1:].astype(np.int64), paint(block, positions.astype(np.uint32))
+
+
+def ids_by_level(block: Block, levels: int) -> Array:
+    """For each of `--levels`, a row with each piece's region ID. Where nothing was merged, all levels are alike."""
+    ids, coarser = block.get(IDS), block.get(LEVELS)
+    return np.broadcast_to(ids, (levels, len(ids))) if coarser is None else np.vstack([ids, coarser])
 
 
 def region_classes(block: Block, local: Array, count: int) -> Array:

@@ -15,6 +15,11 @@ _TALLIES_SHARED, _TALLIES_PER_THREAD = 8, 4
 _SEAM_BYTES_PER_COLUMN = 28
 """At worst, a block's first and last rows each have a new region at every pixel."""
 _MERGE_BYTES_PER_BLOCK_PIXEL = 120
+_OBJECT_BYTES_PER_BLOCK_PIXEL = 360
+"""At worst, each of a block's pixels is a seed."""
+_HALO_BYTES_PER_COLUMN = 1500
+_BASIN_BYTES_PER_PIXEL = 16
+"""Even in noise, basins hold five pixels, and a block merges most of them on its own."""
 GRAPH_BYTES_PER_PIXEL = 100
 """At worst, every pixel is a region of the graph that merging holds."""
 
@@ -41,4 +46,9 @@ def steps_need(shape: tuple[int, int, int], itemsize: int, classes: int, options
     merging = Need(
         per_thread=_MERGE_BYTES_PER_BLOCK_PIXEL * block_pixels(shape), growing=GRAPH_BYTES_PER_PIXEL * rows * cols
     )
+    if options.merge:
+        merging = Need(
+            per_thread=_OBJECT_BYTES_PER_BLOCK_PIXEL * block_pixels(shape) + _HALO_BYTES_PER_COLUMN * cols,
+            growing=(_BASIN_BYTES_PER_PIXEL if options.merge == "auto" else 2 * GRAPH_BYTES_PER_PIXEL) * rows * cols,
+        )
     return Need.in_turn(sampling, merging) if options.merges else sampling

@@ -16,8 +16,9 @@ from kmr.engine.memory import MEGABYTE
 from kmr.engine.store import SpillingStore
 from kmr.errors import OutputError
 from kmr.kernels.records import Array
-from kmr.measures.regions import COUNT_COLUMNS, ByHome, runs_by_region
+from kmr.measures.regions import ByHome, runs_by_region
 from kmr.outputs.output import Segmentation
+from kmr.outputs.table import is_whole
 from kmr.platform.host import SharedSetting, ignoring_warnings
 
 _WKB_BYTES_PER_RUN = 102
@@ -27,6 +28,7 @@ _WRITING_BYTES_PER_RUN = 130
 """The copies that GDAL and SQLite make of one feature."""
 _COUNTED_BYTES = 48 * MEGABYTE
 """Already in the budget, for one block's regions."""
+_IN_PIXELS = 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
 _INDEX_BYTES = 64 * MEGABYTE
 _INDEX_OPTION = "OGR_GPKG_MAX_RAM_USAGE_RTREE"
 _index_memory = SharedSetting(
@@ -36,28 +38,33 @@ _index_memory = SharedSetting(
 
 
 def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None:
-    table, regions, store, is_multi = (
-        result.measurements,
-        result.regions,
-        result.store,
-        result.options.connectivity == 8,
-    )
-    where = result.scene.grid.georeference
-    fields = [(name, pyarrow.int64() if name in COUNT_COLUMNS else pyarrow.float64()) for name in names]
+    table, regions, store = result.measurements, result.regions, result.store
+    where, is_multi = result.scene.grid.georeference, result.options.connectivity == 8
+    kinds = [np.int64 if is_whole(name) else np.float64 for name in names]
+    fields = zip(names, map(pyarrow.from_numpy_dtype, kinds), strict=True)
     schema = pyarrow.schema([*fields, ("geom", pyarrow.large_binary())])
     runs = ByHome(regions, regions.blocks.map(runs_by_region), store)
     failures: list[BaseException] = []
 
+    def outlines(transform: tuple[float, ...]) -> Iterator[Any]:
+        for shares in runs:
+            ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
+            traced = _trace(ids, ys, xs, transform, is_multi, store)
+            del ids, ys, xs
+            yield traced
+
+    geometries = outlines(table.ground.transform)
+    if distance := result.options.simplify:
+        from kmr.outputs.simplify import simplified
+
+        geometries = iter([simplified(outlines(_IN_PIXELS), table.ground.transform, distance, store.require)])
+
     def batches() -> Iterator[Any]:
         try:
             chunks = iter(table)
-            for shares in runs:
-                ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
-                traced = _trace(ids, ys, xs, table.ground.transform, is_multi, store)
-                del ids, ys, xs
+            for traced in geometries:
                 while len(traced):
                     rows = next(chunks)
-                    kinds = [np.int64] * len(COUNT_COLUMNS) + [np.float64] * (rows.shape[1] - len(COUNT_COLUMNS))
                     columns = [_as_arrow(column.astype(kind)) for column, kind in zip(rows.T, kinds, strict=True)]
                     yield pyarrow.record_batch([*columns, traced[: len(rows)]], schema=schema)
                     traced = traced[len(rows) :]
@@ -88,7 +95,7 @@ def _require_complete(path: Path, count: int) -> None:
     with contextlib.closing(sqlite3.connect(path)) as database:
         features = database.execute("SELECT max(fid) FROM regions").fetchone()[0]
         indexed = database.execute("SELECT count(*) FROM rtree_regions_geom_rowid").fetchone()[0]
-    if not features == indexed == count:
+    if not (features or 0) == indexed == count:
         raise DataLayerError("some features, or their spatial index, are missing")
 
 

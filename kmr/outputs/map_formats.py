@@ -23,6 +23,7 @@ from kmr.options import Options
 from kmr.outputs.palette import class_colours, class_names
 
 TILE = 256
+_LEVEL = "region at merge scale"
 _LOSSLESS = {"NONE", "DEFLATE", "LZW", "ZSTD", "LZMA", "PACKBITS", "LERC", "LERC_DEFLATE", "LERC_ZSTD"}
 _ALTERS_VALUES = {"NBITS", "DISCARD_LSB", "MAX_Z_ERROR", "MAX_Z_ERROR_OVERVIEW", "PIXELTYPE", "PHOTOMETRIC", "ALPHA"}
 _ALTERS_VALUES |= {"BYTE_ORDER"}
@@ -86,24 +87,34 @@ class MapTarget:
             for path, count in zip(paths, (classes, None), strict=True):
                 self._finish(path, count)
 
+    def write_levels(self, path: Path, scales: list[float], dtype: np.dtype, strips: Iterable[Array]) -> None:
+        """A GeoTIFF with a region map for each merge scale. Strips are (levels, rows, cols)."""
+        with gdal_session("cannot write the levels (is the disk full?)", OutputError):
+            with self._create(path, dtype, [f"{_LEVEL} {scale:g}" for scale in scales]) as dataset:
+                writer = _StripWriter(dataset)
+                for strip in strips:
+                    writer.add(strip)
+            self._finish(path, None)
+
     def _writer(
         self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, classes: int | None
     ) -> Callable[[Any], Any]:
-        dataset = self._create(path, dtype, classes)
+        dataset = self._create(path, dtype, ["region" if classes is None else "class"])
+        if classes is not None and self.format.name != "ENVI":
+            dataset.write_colormap(1, dict(enumerate(class_colours(classes))))
         if self.format.name != "ENVI":
             return _StripWriter(stack.enter_context(dataset)).add
         # GDAL makes the header. Python writes the pixels, since it reports every write that fails.
         dataset.close()
         return stack.enter_context(path.open("wb")).write
 
-    def _create(self, path: Path, dtype: np.dtype, classes: int | None) -> Any:
+    def _create(self, path: Path, dtype: np.dtype, bands: list[str]) -> Any:
         rows, cols = self.shape
         options = self.format.creation_options(self.shape, self.threads)
-        dataset = open_dataset(path, "w", width=cols, height=rows, count=1, dtype=dtype, nodata=0, **options)
+        options = {"INTERLEAVE": "BAND", **options} if len(bands) > 1 else options
+        dataset = open_dataset(path, "w", width=cols, height=rows, count=len(bands), dtype=dtype, nodata=0, **options)
         self.georeference.write_to(dataset)
-        dataset.set_band_description(1, "region" if classes is None else "class")
-        if classes is not None and self.format.name != "ENVI":
-            dataset.write_colormap(1, dict(enumerate(class_colours(classes))))
+        dataset.descriptions = bands
         return dataset
 
     def _finish(self, path: Path, classes: int | None) -> None:
@@ -135,13 +146,13 @@ class _StripWriter:
         self._dataset, self._row, self._held = dataset, 0, 0
         height = dataset.block_shapes[0][0]
         height *= max(1, TILE * TILE // (height * dataset.width))
-        self._buffer = np.empty((1, min(height, dataset.height), dataset.width), dataset.dtypes[0])
+        self._buffer = np.empty((dataset.count, min(height, dataset.height), dataset.width), dataset.dtypes[0])
 
     def add(self, strip: Array) -> None:
-        while len(strip):
-            taken = strip[: self._buffer.shape[1] - self._held]
-            self._buffer[0, self._held : self._held + len(taken)] = taken
-            self._held, strip = self._held + len(taken), strip[len(taken) :]
+        strip = strip.reshape(-1, *strip.shape[-2:])
+        while taken := min(strip.shape[1], self._buffer.shape[1] - self._held):
+            self._buffer[:, self._held : self._held + taken] = strip[:, :taken]
+            self._held, strip = self._held + taken, strip[:, taken:]
             if self._held == self._buffer.shape[1] or self._row + self._held == self._dataset.height:
                 window = (self._row, self._row + self._held), (0, self._dataset.width)
                 self._dataset.write(self._buffer[:, : self._held], window=window)
@@ -206,5 +217,5 @@ def is_own_map(path: Path) -> bool:
             return bool(header and header.fields.get("description", "").startswith("{kmr "))
         location = Location(str(path.absolute()))
         with gdal_session("no map"), open_dataset(location.opened, driver="GTiff") as dataset:
-            return dataset.descriptions in (("class",), ("region",))
+            return dataset.descriptions in (("class",), ("region",)) or str(dataset.descriptions[0]).startswith(_LEVEL)
     return False

@@ -45,9 +45,8 @@ class Segmentation:
         self.summary["ground_units"] = ground.units
         if where.transform is None:
             self.summary["notes"].append("the scene has no geotransform, so regions are measured in pixels")
-        return Measurements(
-            self.regions, ground, self.bands if self.options.band_stats else (), self.reporting, self.store
-        )
+        bands, levels = self.bands if self.options.band_stats else (), len(self.options.levels or [1])
+        return Measurements(self.regions, ground, bands, self.reporting, levels, self.store)
 
 
 class Output(ABC):

@@ -20,6 +20,8 @@ _BYTES_PER_BLOCK_PIXEL = 180
 """Outlines, if each of a block's pixels is a region."""
 _RUN_BYTES_PER_PIXEL = 100
 """To trace a region that spans the scene."""
+_SIMPLIFYING_BYTES_PER_PIXEL = 200
+"""If regions have a few dozen pixels."""
 
 
 class Polygons(Output):
@@ -29,13 +31,12 @@ class Polygons(Output):
         return ["_regions.gpkg"]
 
     def memory(self, scene: Scene, options: Options) -> Need:
-        tracing = Need(
-            shared=_BYTES_PER_BLOCK_PIXEL * block_pixels(scene.shape), growing=_RUN_BYTES_PER_PIXEL * scene.grid.size
-        )
+        growing = (_SIMPLIFYING_BYTES_PER_PIXEL if options.simplify else _RUN_BYTES_PER_PIXEL) * scene.grid.size
+        tracing = Need(shared=_BYTES_PER_BLOCK_PIXEL * block_pixels(scene.shape), growing=growing)
         return _LIBRARIES + measuring_need(scene.shape, options.band_stats) + tracing
 
     def check(self, scene: Scene, options: Options, bands: int, scratch: Path) -> None:
-        if options.band_stats and bands > _MOST_BANDS:
+        if options.band_stats and bands + len(options.levels or ()) // 2 > _MOST_BANDS:
             raise UsageError(f"a GeoPackage has room for --band-stats of {_MOST_BANDS} bands: choose with --bands")
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:

@@ -13,7 +13,7 @@ from kmr import kernels
 from kmr.engine.memory import Need
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
-from kmr.measures.regions import SHAPE_COLUMNS, measuring_need
+from kmr.measures.regions import COUNT_COLUMNS, FORM_COLUMNS, SHAPE_COLUMNS, measuring_need
 from kmr.options import Options
 from kmr.outputs.output import Output, Segmentation
 
@@ -34,7 +34,7 @@ class Table(Output):
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
         columns, heading = column_names(result), io.StringIO()
         csv.writer(heading, lineterminator="\n").writerow(columns)
-        digits = np.array([_SHAPE_DIGITS if name in SHAPE_COLUMNS else _BAND_DIGITS for name in columns])
+        digits = np.array([_BAND_DIGITS if name.startswith(("mean_", "std_")) else _SHAPE_DIGITS for name in columns])
         with path_of(*self.suffixes(result.options)).open("wb") as file:
             file.write(heading.getvalue().encode(errors="replace"))
             for text in result.regions.blocks.threads.starmap(
@@ -45,7 +45,18 @@ class Table(Output):
 
 def column_names(result: Segmentation) -> list[str]:
     labels = _band_labels(result.scene, result.bands) if result.options.band_stats else []
-    return [*SHAPE_COLUMNS, *(f"{kind}_{label}" for kind in ("mean", "std") for label in labels)]
+    levels = range(2, len(result.options.levels or ()) + 1)
+    parents = ["parent" if level == 2 else f"level_{level}" for level in levels]
+    return [
+        *SHAPE_COLUMNS,
+        *(f"{kind}_{label}" for kind in ("mean", "std") for label in labels),
+        *FORM_COLUMNS,
+        *parents,
+    ]
+
+
+def is_whole(column: str) -> bool:
+    return column in (*COUNT_COLUMNS, "neighbours", "parent") or column.startswith("level_")
 
 
 def _as_text(rows: Array, digits: Array) -> Array:

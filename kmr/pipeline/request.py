@@ -1,6 +1,7 @@
 """Options together with the files that they name, read once however many scenes follow."""
 
 import hashlib
+import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -17,6 +18,7 @@ from kmr.inputs.matching import BandSet, in_units_of, numbered_like
 from kmr.inputs.opening import Opening, describe_scene
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
+from kmr.measures.ground import square_metres
 from kmr.options import Options, Resources
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
@@ -77,6 +79,7 @@ class Request:
         """A scene as this request sees it. What its metadata shows to be wrong is refused before any pixel is read."""
         scene = self._open(source, self._choose)
         bands = candidate_bands([scene])
+        self.min_pixels(scene)
         if not self.model:
             return scene
         for ours, theirs in zip(self.model.classifier.features.bands, bands, strict=True):
@@ -94,6 +97,16 @@ class Request:
         scene = self._open(source, lambda bands, name: band_set.find(used, bands, name, first.name))
         return in_units_of(numbered_like(scene, scene.chosen or (), first, used), used, band_set.physical(used))
 
+    def min_pixels(self, scene: Scene) -> int:
+        """`--min-size` for this scene. An area is divided by that of its middle pixel."""
+        size, where = self.options.min_size, scene.grid.georeference
+        if isinstance(size, int):
+            return size
+        if where.transform is None or not where.crs:
+            raise InputError(f"{scene.name} has no CRS and geotransform, so give --min-size in pixels")
+        pixel = square_metres(where.transform, where.crs, scene.grid.cols / 2, scene.grid.rows / 2)
+        return max(1, math.ceil(min(float(size.removesuffix("m2")) / pixel * (1 - 1e-9), 2**40)))
+
     def record(self) -> dict[str, Any]:
         """The options as JSON, equal for two runs exactly if they ask for the same outputs."""
         options, masks = self.options, [mask.record() for mask in self.masks]
@@ -102,6 +115,7 @@ class Request:
             "k": "auto" if options.k == "auto" else self.classes,
             "bands": options.bands and list(options.bands),
             "bounds": options.bounds and list(options.bounds),
+            "levels": options.levels and list(options.levels),
             "co": dict(options.co),
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",

@@ -62,9 +62,10 @@ def fit_scenes(
 
 def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
     model, classes = _classify(job)
-    regions, tally = paper.grow_regions(classes, job.request.options, job.store.require), classes.tally
     if job.request.options.merges:
-        regions, tally = _merge(job, classes, regions)
+        regions, tally = _merge(job, classes)
+    else:
+        regions, tally = paper.grow_regions(classes, job.request.options, job.store.require), classes.tally
     features = classes.spectra.features
     stored = tally if features.is_plain else tally_labels(job.blocks, Features.plain(features.bands), CLASSES, model.k)
     return model, regions, summarise(job, model, classes.run, tally, stored, regions.count)
@@ -105,12 +106,21 @@ def _require_fitting(job: Job, rejected: float) -> None:
         )
 
 
-def _merge(job: Job, classes: Classes, regions: Regions) -> tuple[Regions, Tally]:
+def _merge(job: Job, classes: Classes) -> tuple[Regions, Tally]:
     """Merging rewrites the class map, which is then tallied again."""
-    from kmr.method.merge.merging import merge_regions
+    from kmr.method.merge.majority import repaint_classes
+    from kmr.method.merge.objects import merge_objects
+    from kmr.method.merge.small import absorb_small
 
+    options, classifier, require = job.request.options, classes.classifier, job.store.require
+    min_size = job.request.min_pixels(job.scenes[0])
+    grown = None if options.merge else paper.grow_regions(classes, options, require)
     with job.blocks.monitor.stage("merge"):
-        regions = merge_regions(regions, classes.classifier, job.request.options, job.store.require)
-        tally = tally_labels(job.blocks, classes.spectra.features, CLASSES, len(classes.classifier.centers))
+        if grown:
+            regions = absorb_small(grown, classifier, options, min_size, require)
+        else:
+            regions = merge_objects(job.blocks, classifier, job.valid_pixels, options, min_size, require)
+        repaint_classes(job.blocks, len(classifier.centers) + 2)
+        tally = tally_labels(job.blocks, classes.spectra.features, CLASSES, len(classifier.centers))
     tally.rejects = classes.tally.rejects
     return regions, tally

@@ -7,8 +7,7 @@ import numpy as np
 from kmr import kernels
 from kmr.engine.blocks import Block
 from kmr.kernels.records import Array
-from kmr.method.classifier import CLASSES
-from kmr.method.grow import IDS, Regions, paint
+from kmr.method.grow import IDS, Regions
 
 
 def renumber(regions: Regions, parents: Array) -> Regions:
@@ -30,23 +29,10 @@ def _earlier_ids(block: Block, first: int) -> Array:
     return np.unique(ids[ids < first])
 
 
-def _looked_up(block: Block, portion: tuple[int, Array, Array]) -> Array:
+def _renumber_block(block: Block, portion: tuple[int, Array, Array]) -> None:
     first, earlier, values = portion
     ids = block.get(IDS).astype(np.int64)
     is_earlier = ids < first
     positions = ids - (first - len(earlier))
     positions[is_earlier] = np.searchsorted(earlier, ids[is_earlier])
-    return values[positions]
-
-
-def _renumber_block(block: Block, portion: tuple) -> None:
-    block.put(IDS, _looked_up(block, portion))
-
-
-def _repaint_block(block: Block, portion: tuple) -> None:
-    block.put(CLASSES, paint(block, _looked_up(block, portion).astype(block.get(CLASSES).dtype)).ravel())
-
-
-def repaint_classes(regions: Regions, classes: Array) -> None:
-    """Rewrite the class map from a class per region ID."""
-    regions.blocks.apply(_repaint_block, each=_portions(regions, classes))
+    block.put(IDS, values[positions])

@@ -1,0 +1,115 @@
+"""What merging sees of the pixels: a few axes in place of many bands."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kmr import kernels
+from kmr.engine.blocks import Block, Blocks
+from kmr.engine.pixels import as_pixels
+from kmr.kernels.records import LANES, Array
+from kmr.method.classifier import CLASSES, Classifier
+from kmr.method.preprocess import Features
+from kmr.method.spectra import scattered
+
+AXES = 4
+_SAMPLE = 1 << 16
+_CELL = 32, 512
+"""The rows and columns within which the spread is taken, so that it does not grow with the area in view."""
+_OUTLIER, _FARTHEST = 10, 1e4
+
+
+@dataclass(frozen=True)
+class Projection:
+    origin: Array
+    axes: Array
+
+    @classmethod
+    def of_centers(cls, centers: Array, most: int) -> "Projection":
+        """On the centers' principal axes, in units of their spread."""
+        origin = centers.mean(axis=0)
+        _, lengths, axes = np.linalg.svd(centers - origin, full_matrices=False)
+        if not lengths[0]:
+            return cls(origin, np.full((1, len(origin)), 1 / (np.abs(origin).sum() or 1)))
+        return cls(origin, axes[lengths > 1e-6 * lengths[0]][:most] / lengths[0])
+
+    def apply(self, cube: Array, positions: tuple[int, ...]) -> Array:
+        """Returns (axes, rows, cols)."""
+        size = cube[0].size
+        out = np.empty((len(self.axes), size + LANES), np.float32)
+        kernels.project(
+            as_pixels(cube, positions), size, self.origin, np.ascontiguousarray(self.axes), out, size + LANES
+        )
+        return out[:, :size].reshape(-1, *cube.shape[1:])
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Pixels on the centers' principal axes, half-whitened by the steps between neighbours, in units of their spread.
+
+    Whitening plays down the direction in which texture and shading vary most. In full, it would play up noise.
+    """
+
+    features: Features
+    projection: Projection
+
+    @classmethod
+    def fit(cls, blocks: Blocks, classifier: Classifier, valid: int) -> "Coordinates":
+        plain = cls(classifier.features, Projection.of_centers(classifier.centers, AXES))
+        offsets, steps = (np.hstack(part) for part in zip(*blocks.map(_sample, plain, _SAMPLE / valid), strict=True))
+        energies, directions = np.linalg.eigh(np.einsum("ai,bi", steps, steps))
+        energies = energies + 1e-3 * energies.max() if energies.max() else np.ones(len(steps))
+        whitening = (directions * energies**-0.25).T
+        # About the mean distance between two pixels of one cell.
+        spread = math.sqrt(2) * np.linalg.norm(np.einsum("ab,bi", whitening, offsets), axis=0).mean()
+        axes = np.einsum("ab,bc", whitening / (spread or whitening.max() or 1), plain.projection.axes)
+        return cls(plain.features, Projection(plain.projection.origin, axes))
+
+    def of(self, block: Block, rows: slice = slice(None)) -> Array:
+        """As (axes, rows, cols), with NaN for nodata."""
+        cube, positions = self.features.cube(block)
+        values = self.projection.apply(cube[:, rows], positions)
+        np.clip(values, -_FARTHEST, _FARTHEST, out=values)
+        if not (classes := block.get(CLASSES).reshape(block.shape)[rows]).all():
+            np.copyto(values, np.nan, where=classes == 0)
+        return values
+
+    def halos(self, blocks: Blocks, depth: int) -> Iterator[tuple[Array, Array]]:
+        """For each block, the rows just above and below it, which may come from several thin blocks."""
+        nothing = above = np.zeros((len(self.projection.axes), 0, blocks.blocks[0].cols), np.float32)
+        edges = blocks.map(_edge_rows, self, depth) if len(blocks) > 1 else iter([(nothing, nothing)])
+        waiting = deque([next(edges)])
+        while waiting:
+            last = waiting.popleft()[1]
+            while sum(top.shape[1] for top, _ in waiting) < depth and (edge := next(edges, None)):
+                waiting.append(edge)
+            yield above, np.concatenate([nothing, *(top for top, _ in waiting)], axis=1)[:, :depth]
+            above = np.concatenate([above, last], axis=1)[:, -depth:]
+
+
+def _edge_rows(block: Block, coordinates: Coordinates, depth: int) -> tuple[Array, Array]:
+    if block.shape[0] > 2 * depth and coordinates.features.is_plain:
+        return coordinates.of(block, slice(depth)), coordinates.of(block, slice(-depth, None))
+    whole = coordinates.of(block)
+    return whole[:, :depth].copy(), whole[:, -depth:].copy()
+
+
+def _sample(block: Block, coordinates: Coordinates, share: float) -> tuple[Array, Array]:
+    """For a share of the valid pixels: their offsets from their cell's mean, and their steps right and down."""
+    classes = block.get(CLASSES)
+    valid = np.flatnonzero(classes)
+    chosen = valid if share >= 1 else valid[scattered(math.ceil(share * len(valid)), len(valid))]
+    if not len(chosen):
+        return (np.zeros((len(coordinates.projection.axes), 0)),) * 2
+    rows, cols = np.divmod(chosen, block.cols)
+    owners = np.append(np.flatnonzero(cols + 1 < block.cols), np.flatnonzero(rows + 1 < block.shape[0]))
+    beside = np.append((chosen + 1)[cols + 1 < block.cols], (chosen + block.cols)[rows + 1 < block.shape[0]])
+    owners, beside = owners[classes[beside] > 0], beside[classes[beside] > 0]
+    values = coordinates.projection.apply(*coordinates.features.cube_at(block, np.append(chosen, beside)))
+    values = values[:, 0].astype(np.float64).clip(-_OUTLIER, _OUTLIER)
+    own, cells = values[:, : len(chosen)], rows // _CELL[0] * (block.cols // _CELL[1] + 1) + cols // _CELL[1]
+    means = np.array([np.bincount(cells, axis) for axis in own])[:, cells] / np.bincount(cells)[cells]
+    return own - means, values[:, len(chosen) :] - own[:, owners]

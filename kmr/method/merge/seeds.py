@@ -1,0 +1,109 @@
+"""The regions that merging starts from, and their graph. Each block finds its own, and the seams are then joined."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kmr import kernels
+from kmr.engine.blocks import Block, Blocks
+from kmr.engine.memory import Require
+from kmr.engine.pixels import as_pixels
+from kmr.kernels.records import Array
+from kmr.method import grow
+from kmr.method.classifier import CLASSES
+from kmr.method.merge.coordinates import AXES, Coordinates
+from kmr.method.merge.edges import HALO, Edges
+from kmr.method.merge.graph import contacts_of
+from kmr.method.merge.ladder import LOWEST_RUNG, RegionGraph
+from kmr.method.tally import Tally
+
+_BYTES_PER_REGION, _BYTES_PER_CONTACT = 80, 44
+
+
+@dataclass(frozen=True)
+class Seeding:
+    coordinates: Coordinates
+    connectivity: int
+    spared_class: int | None
+    """Its regions are seeds as they are, and touch no other."""
+    from_basins: bool
+    """Otherwise the seeds are the regions of the classes."""
+    next_rung: int
+    """Each block climbs the rungs below this on its own, which is parallel and leaves a smaller graph."""
+
+
+class _Share(NamedTuple):
+    """A block's graph. A contact across the seam above has, for its second end, the column of the pixel there."""
+
+    graph: RegionGraph
+    seam_ends: Array
+    seam_weights: Array
+    ids: Array
+    """Of its first and last rows."""
+    kinds: Array
+    """For those rows. Seeds of one kind, other than 0, are one region where they meet at a seam."""
+
+
+def find_seeds(blocks: Blocks, seeding: Seeding, require: Require) -> tuple[RegionGraph, Array, Array]:
+    """The graph; the first seed of each block, and one past the last; and each seed's region in the graph."""
+    shares, need = [], 0
+    for share in blocks.map(_seed_block, seeding, each=seeding.coordinates.halos(blocks, HALO)):
+        shares.append(share)
+        need += _BYTES_PER_REGION * share.graph.count + _BYTES_PER_CONTACT * len(share.graph.ends)
+        require(need * len(blocks) // len(shares) if len(shares) > len(blocks) // 8 else need, "merging regions")
+    firsts = np.cumsum([1, *(share.graph.count for share in shares)])
+    dtype, contacts = grow.id_dtype(firsts[-1]), sum(len(s.graph.ends) + len(s.seam_ends) for s in shares)
+    sizes, means = np.zeros(firsts[-1], np.int64), np.zeros((firsts[-1], AXES), np.float32)
+    graph = RegionGraph(sizes, means, np.empty((contacts, 2), dtype), np.empty((contacts, 3), np.float32))
+    sets, filled, above = graph.unmerged(), 0, None
+    for first in firsts[:-1].tolist():
+        own, seam_ends, seam_weights, ids, kinds = shares.pop(0)
+        sizes[first : first + own.count], means[first : first + own.count] = own.sizes[1:], own.means[1:]
+        ids = np.where(ids > 0, ids.astype(np.int64) + (first - 1), 0)
+        parts = [(own.ends.astype(dtype) + dtype.type(first - 1), own.weights)]
+        if above:
+            kernels.join_seeds(sets, above[0], above[1], ids[0], kinds[0], seeding.connectivity == 8)
+            is_open = above[1][seam_ends[:, 1]] != seeding.spared_class
+            crossing = np.column_stack([seam_ends[:, 0] + (first - 1), above[0][seam_ends[:, 1]]])
+            parts.append((crossing[is_open], seam_weights[is_open]))
+        for ends, weights in parts:
+            graph.ends[filled : filled + len(ends)], graph.weights[filled : filled + len(ends)] = ends, weights
+            filled += len(ends)
+        above = ids[1], kinds[1]
+    graph.ends, graph.weights = graph.ends[:filled], graph.weights[:filled]
+    return graph, firsts, graph.contract(sets.parents)
+
+
+def _seed_block(block: Block, seeding: Seeding, halo: tuple[Array, Array]) -> _Share:
+    """Leaves the block's pieces with its seeds' IDs, counted from 1."""
+    classes, own = block.get(CLASSES).reshape(block.shape), seeding.coordinates.of(block)
+    edges, is_open = Edges.of(own, *halo), classes > 0
+    if seeding.spared_class:
+        is_open &= classes != seeding.spared_class
+    labels, kinds = classes, classes[[0, -1]].astype(np.int64)
+    if seeding.from_basins:
+        labels, kinds = edges.basins(is_open), kinds * ~is_open[[0, -1]]
+        labels += (classes > 0) & ~is_open
+    count = grow.label_pieces(block, labels, seeding.connectivity == 8)
+    ids = grow.paint(block, np.arange(count + 1, dtype=np.uint32))
+    tally = Tally.of(as_pixels(own, tuple(range(len(own)))), ids, count)
+    means = np.zeros((count + 1, AXES), np.float32)
+    means[1:, : len(own)] = tally.means()
+
+    # Each pixel of the row above stands for itself, under an ID beyond the block's own.
+    is_above = ~np.isnan(halo[0][0, -1:]).all(axis=0)
+    above = np.arange(count + 1, count + 1 + block.cols, dtype=np.uint32) * is_above
+    ends, weights = contacts_of(above, ids * is_open if seeding.spared_class else ids, seeding.connectivity, edges)
+    crosses = np.flatnonzero(ends[:, 1] > count)
+    seam_ends, seam_weights = ends[crosses].astype(np.int64), weights[crosses]
+    seam_ends[:, 1] -= count + 1
+    ends[crosses] = 0
+    graph = RegionGraph(np.append(0, tally.counts), means, ends, weights)
+    seeds = graph.contract(graph.unmerged().parents)
+    for rung in range(LOWEST_RUNG, seeding.next_rung):
+        seeds = graph.climb(rung)[seeds]
+    block.put(grow.IDS, seeds)
+    seam_ends[:, 0] = seeds[seam_ends[:, 0]]
+    graph = RegionGraph(*(part.copy() for part in (graph.sizes, graph.means, graph.ends, graph.weights)))
+    return _Share(graph, seam_ends, seam_weights, seeds[ids[[0, -1]]], kinds)

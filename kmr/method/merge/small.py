@@ -1,0 +1,32 @@
+"""`--min-size` on its own: merge small regions away. The graph is held whole, so its memory grows with the regions."""
+
+import numpy as np
+
+from kmr import kernels
+from kmr.engine.memory import Require
+from kmr.engine.pixels import padded
+from kmr.method.classifier import Classifier
+from kmr.method.grow import Regions
+from kmr.method.merge.graph import MOST_AXES, Space, find_contacts, measure_regions
+from kmr.method.merge.renumbering import renumber
+from kmr.options import Options
+
+_MOST_MEAN_VALUES = 1 << 24
+"""Beyond this many regions x bands, spectra are compared on the principal axes of the class centers."""
+_BYTES_PER_REGION = 72
+
+
+def absorb_small(
+    regions: Regions, classifier: Classifier, options: Options, min_size: int, require: Require
+) -> Regions:
+    """Join regions under `min_size` pixels to their spectrally nearest neighbours."""
+    features = classifier.features
+    is_wide = features.size > MOST_AXES and features.size * regions.count > _MOST_MEAN_VALUES
+    space = Space(features, classifier.centers, is_wide)
+    require(regions.count * (_BYTES_PER_REGION + 4 * padded(space.width)), f"merging {regions.count:,} regions")
+    graph, classes = measure_regions(regions, space)
+    spared = classes == len(classifier.centers) + 1 if options.keep_rejects else None
+    ends = find_contacts(regions, options.connectivity, spared)
+    nearest, gaps = np.zeros_like(graph.parents), np.zeros(len(graph.parents), np.float32)
+    kernels.absorb_small(graph, ends, min_size, regions.count, nearest, gaps)
+    return renumber(regions, graph.parents)
