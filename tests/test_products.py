@@ -21,7 +21,16 @@ from products import (
     sentinel2,
     stac_item,
 )
-from support import assert_classifies, assert_refused, assert_same_maps, batch, invoke, read_json, room_for
+from support import (
+    assert_classifies,
+    assert_refused,
+    assert_same_maps,
+    batch,
+    invoke,
+    read_json,
+    room_for,
+    write_raster,
+)
 
 import kmr
 
@@ -190,3 +199,8 @@ def test_info_shows_what_was_understood(tmp_path):
     shown = invoke("info", safe).stdout
     assert all(words in shown for words in ("Sentinel-2 L2A", "2022-10-05", "B04 (red)", "0.0001", "SCL"))
     assert json.loads(invoke("info", safe, "--json").stdout)["valid_pixels"] == S2_CLEAR.sum()
+
+
+def test_a_stacked_picture_is_left_out_by_its_name(tmp_path, cube):
+    files = [write_raster(tmp_path / f"T_{name}.tif", part) for name, part in (("B02", cube[0]), ("TCI", cube[1:4]))]
+    assert "left out bands 2-4 (TCI): a quality layer" in assert_classifies(files, cube[:1]).summary["notes"]

@@ -36,7 +36,11 @@ def stack(parts: Sequence[Scene], choose: Choose) -> Scene:
 def _named_by_file(part: Scene, shared: str) -> Sequence[Band]:
     own = name_in_file(part.stem)
     if len(part.bands) > 1:
-        return [replace(band, is_quality=True) for band in part.bands] if is_quality(own) else part.bands
+        return (
+            [replace(band, name=band.name or own, is_quality=True) for band in part.bands]
+            if is_quality(own)
+            else part.bands
+        )
     rest = part.stem.removeprefix(shared).lstrip("_.- ")
     name = part.bands[0].name or (part.stem if rest.isdecimal() else rest) or None
     return [replace(band := named(part.bands[0], name, part.stem), is_quality=band.is_quality or is_quality(own))]

@@ -149,7 +149,7 @@ def _band_notes(scene: Scene, bands: tuple[int, ...], dropped: dict[int, str], a
     ]
     for why in (BAD, DEAD, CONSTANT, ALPHA, *(() if scene.product else (QUALITY,))):
         if own := [band for band in dropped if dropped[band] == why]:
-            names = f" ({', '.join(str(scene.bands[band].name) for band in own)})" * (why == QUALITY)
+            names = f" ({', '.join(dict.fromkeys(str(scene.bands[band].name) for band in own))})" * (why == QUALITY)
             notes.append(f"left out {name_bands(own)}{names}: {why}")
     return notes
 
