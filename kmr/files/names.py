@@ -41,8 +41,13 @@ def is_remote(name: str) -> bool:
 
 
 def is_packed(name: str) -> bool:
-    """Whether it lies in an archive, which unpacks only from the start of a member on."""
+    """Whether it lies in an archive."""
     return bool(re.search(r"/vsi(gzip|zip|tar)", name))
+
+
+def is_stream(name: str) -> bool:
+    """Whether it unpacks only from its start on. A member of a plain tar can be read anywhere."""
+    return bool(re.search(r"/vsi(gzip|zip)|/vsitar.*\.t(ar\.)?gz", name, re.IGNORECASE))
 
 
 def file_of(dataset: str) -> str:

@@ -60,7 +60,9 @@ class GdalReader(Reader):
         self.chunk = _VRT_CHUNK if dataset.driver == "VRT" else dataset.block_shapes[0]
         self.is_interleaved = dataset.count > 1 and dataset.tags(ns="IMAGE_STRUCTURE").get("INTERLEAVE") == "PIXEL"
         self._is_picture = dataset.driver in _PICTURES
-        self.is_sequential = self._is_picture or opener.borrowed is not None or names.is_packed(opener.location.name)
+        # JPEG 2000 decodes so slowly that it pays for each thread to unpack the member for itself.
+        is_stream = names.is_stream(opener.location.name) and not dataset.driver.startswith("JP2")
+        self.is_sequential = self._is_picture or opener.borrowed is not None or is_stream
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
         self.opener.ask(lambda dataset: self._read(dataset, window, out), handles)

@@ -19,7 +19,7 @@ class RawReader(Reader):
         self.layout, self.grid, self._location, self._is_gzipped = layout, grid, location, is_gzipped
         self.dtypes, self.chunk = (kernel_dtype(layout.dtype).name,) * layout.shape[0], (1, grid.cols)
         self.is_interleaved, self.prefers_interleaved = layout.interleave != "bsq", layout.interleave == "bip"
-        self.is_sequential = is_gzipped or names.is_packed(location.name)
+        self.is_sequential = is_gzipped or names.is_stream(location.name)
 
     @property
     def file(self) -> str:

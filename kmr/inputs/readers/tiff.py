@@ -28,7 +28,7 @@ class TiffReader(Reader):
         planes, (*_, depth) = len(chunks.places), chunks.shape
         self.dtypes, self.chunk = (chunks.dtype.name,) * (planes * depth), chunks.shape[:2]
         self.is_interleaved = self.prefers_interleaved = depth > 1
-        self.is_sequential = names.is_packed(location.name)
+        self.is_sequential = names.is_stream(location.name)
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
         with gdal_session("cannot inflate"), handles.lend(open_file, self._location.file) as file:
