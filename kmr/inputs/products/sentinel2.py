@@ -15,7 +15,6 @@ from kmr.inputs.grid import Grid
 from kmr.inputs.products.product import Layer, Product, beside, read_metadata
 from kmr.inputs.readers.polygons import Polygon, PolygonReader
 
-METADATA_NAMES = ("MTD_MSIL2A.xml", "MTD_MSIL1C.xml")
 _LEFT_OUT = ("B01", "B09", "B10")
 """The 60 m bands, which are for the atmosphere."""
 _AUXILIARY = ("AOT", "WVP", "SCL")
