@@ -34,14 +34,14 @@ def _join(graph: Graph, a: int, b: int) -> int:
 
 
 @inline
-def absorb_small(graph: Graph, ends: Array, min_size: int, most: int, nearest: Array, gaps: Array) -> int:
-    """Join regions under `min_size` to their nearest neighbours, in `most` merges at most. Returns their number.
+def absorb_small(graph: Graph, ends: Array, min_size: int, nearest: Array, gaps: Array) -> int:
+    """Join regions under `min_size` to their nearest neighbours.
 
     Each round doubles the size that counts as small, so specks go first, and one round per doubling is enough.
     `nearest` starts as zeros. `ends` is used up.
     """
     parents, sizes = graph.parents, graph.sizes
-    count, merges, limit = len(ends) >> 1, 0, 1
+    count, limit = len(ends) >> 1, 1
     while limit < min_size and count:
         limit = 2 * limit if 2 * limit < min_size else min_size
         kept = 0
@@ -61,12 +61,11 @@ def absorb_small(graph: Graph, ends: Array, min_size: int, most: int, nearest: A
             if nearest[region]:
                 a, b = find(parents, region), find(parents, nearest[region])
                 nearest[region] = 0
-                if a != b and merges < most:
+                if a != b:
                     _join(graph, a, b)
-                    merges += 1
         for region in range(len(parents)):
             parents[region] = parents[parents[region]]
-    return merges
+    return 0
 
 
 @inline

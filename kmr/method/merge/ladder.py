@@ -49,11 +49,13 @@ class RegionGraph:
         kernels.join_cheapest(graph, self.ends, self.weights, constants, cheapest, costs, most or self.count, grown)
         return self.contract(graph.parents)
 
-    def absorb(self, min_size: int, most: int) -> Array:
+    def absorb(self, min_size: int) -> Array:
         """Join regions under `min_size` to their spectrally nearest neighbours. Returns each region's new ID."""
         graph = self.unmerged()
+        if min_size <= 1:
+            return graph.parents
         nearest, gaps = np.zeros_like(graph.parents), np.zeros(len(self.sizes), np.float32)
-        kernels.absorb_small(graph, self.ends.copy(), min_size, most, nearest, gaps)
+        kernels.absorb_small(graph, self.ends.copy(), min_size, nearest, gaps)
         return self.contract(graph.parents)
 
     def contract(self, parents: Array) -> Array:

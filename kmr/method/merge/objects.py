@@ -47,7 +47,7 @@ def merge_objects(
 
 
 def _merge_down_to(graph: RegionGraph, count: int, min_size: int) -> Array:
-    rounds, rung = [graph.absorb(min_size, graph.count)], LOWEST_RUNG
+    rounds, rung = [graph.absorb(min_size)], LOWEST_RUNG
     while graph.count > count and len(graph.ends):
         rounds.append(graph.climb(rung, graph.count - count))
         rung += 1
@@ -60,8 +60,8 @@ def _merge_up_to(graph: RegionGraph, first: int, stops: Sequence[int], min_size:
     shift, earliest = None, max(first - 1, stops[0] - _MOST_SHIFT)
     for rung in itertools.count(first - 1):
         rounds.append(graph.climb(rung) if rung >= first else graph.unmerged().parents)
-        if rung == earliest and min_size > 1:
-            rounds[-1] = graph.absorb(min_size, graph.count)[rounds[-1]]
+        if rung == earliest:
+            rounds[-1] = graph.absorb(min_size)[rounds[-1]]
         if rung == _GAUGING_RUNG:
             shift = _shift(graph.sizes[1:])
         if shift is not None and rung >= stops[-1] + shift:

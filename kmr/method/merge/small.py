@@ -28,5 +28,5 @@ def absorb_small(
     spared = classes == len(classifier.centers) + 1 if options.keep_rejects else None
     ends = find_contacts(regions, options.connectivity, spared)
     nearest, gaps = np.zeros_like(graph.parents), np.zeros(len(graph.parents), np.float32)
-    kernels.absorb_small(graph, ends, min_size, regions.count, nearest, gaps)
+    kernels.absorb_small(graph, ends, min_size, nearest, gaps)
     return renumber(regions, graph.parents)
