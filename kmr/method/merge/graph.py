@@ -7,9 +7,9 @@ from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, padded
 from kmr.kernels.records import Array, Graph, Pixels
 from kmr.method.grow import IDS, Regions, local_map, paint, region_classes
-from kmr.method.merge.coordinates import Projection
 from kmr.method.merge.edges import Edges
 from kmr.method.preprocess import Features
+from kmr.method.projection import Projection
 from kmr.method.tally import Tally, pool_means
 
 MOST_AXES = 16
