@@ -1,7 +1,6 @@
 """What merging sees of the pixels: a few axes in place of many bands."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 from kmr.engine.blocks import Block, Blocks
 from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES, Classifier
+from kmr.method.neighbours import halos, neighbours_of
 from kmr.method.preprocess import Features
 from kmr.method.projection import Projection
 from kmr.method.spectra import scattered
@@ -53,16 +53,9 @@ class Coordinates:
         return values
 
     def halos(self, blocks: Blocks, depth: int) -> Iterator[tuple[Array, Array]]:
-        """For each block, the rows just above and below it, which may come from several thin blocks."""
-        nothing = above = np.zeros((len(self.projection.axes), 0, blocks.blocks[0].cols), np.float32)
-        edges = blocks.map(_edge_rows, self, depth) if len(blocks) > 1 else iter([(nothing, nothing)])
-        waiting = deque([next(edges)])
-        while waiting:
-            last = waiting.popleft()[1]
-            while sum(top.shape[1] for top, _ in waiting) < depth and (edge := next(edges, None)):
-                waiting.append(edge)
-            yield above, np.concatenate([nothing, *(top for top, _ in waiting)], axis=1)[:, :depth]
-            above = np.concatenate([above, last], axis=1)[:, -depth:]
+        """For each block, the rows just above and below it."""
+        nothing = np.zeros((len(self.projection.axes), 0, blocks.blocks[0].cols), np.float32)
+        return halos(blocks, blocks.map(_edge_rows, self, depth) if len(blocks) > 1 else [(nothing, nothing)], depth)
 
 
 def _edge_rows(block: Block, coordinates: Coordinates, depth: int) -> tuple[Array, Array]:
@@ -80,9 +73,7 @@ def _sample(block: Block, coordinates: Coordinates, share: float) -> tuple[Array
     if not len(chosen):
         return (np.zeros((len(coordinates.projection.axes), 0)),) * 2
     rows, cols = np.divmod(chosen, block.cols)
-    owners = np.append(np.flatnonzero(cols + 1 < block.cols), np.flatnonzero(rows + 1 < block.shape[0]))
-    beside = np.append((chosen + 1)[cols + 1 < block.cols], (chosen + block.cols)[rows + 1 < block.shape[0]])
-    owners, beside = owners[classes[beside] > 0], beside[classes[beside] > 0]
+    owners, beside = neighbours_of(block, chosen, 1)
     values = coordinates.projection.apply(*coordinates.features.cube_at(block, np.append(chosen, beside)))
     values = values[:, 0].astype(np.float64).clip(-_OUTLIER, _OUTLIER)
     own, cells = values[:, : len(chosen)], rows // _CELL[0] * (block.cols // _CELL[1] + 1) + cols // _CELL[1]
