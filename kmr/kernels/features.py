@@ -56,20 +56,3 @@ def make_features(
                     store(out, at, load16(out, at) / load16(lengths, i))
         first += count
     return 0
-
-
-@inline
-def project(pixels: Pixels, total: int, origin: Array, axes: Array, out: Array, pitch: int) -> int:
-    """Row a of `out` is each pixel's offset from `origin` along axis a. Unlike BLAS, it rounds alike everywhere."""
-    bands, first = len(origin), 0
-    while first < total:
-        count = load_tile(pixels, first)
-        for i in range(0, count, LANES):
-            for axis in range(len(axes) // bands):
-                value = doubles16(0.0)
-                for band in range(bands):
-                    offset = doubles16(load16(pixels.tile, band * pixels.pitch + i)) - origin[band]
-                    value = value + offset * axes[axis * bands + band]
-                store(out, axis * pitch + first + i, value)
-        first += count
-    return 0

@@ -15,6 +15,8 @@ GROUP = 5
 BATCH = 256
 """Contacts that are priced at once."""
 SKETCH_STEPS = 32_000
+LOG_FLOOR = 0.2
+"""The least value whose logarithm is taken, for bands scaled to a mean of about 1. Shadows are mostly noise."""
 
 
 class Pixels(NamedTuple):

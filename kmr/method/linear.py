@@ -32,6 +32,11 @@ class Linear:
         """If all bands have one positive gain, so that Euclidean distances keep their order."""
         return self.gains[0] if len(set(self.gains)) == 1 and self.gains[0] > 0 else None
 
+    @property
+    def pairs(self) -> Array:
+        """Each band's gain and then its shift, as the kernels take them."""
+        return np.array([self.gains, self.shifts]).T.ravel()
+
     def __call__(self, spectra: Array) -> Array:
         """The bands are on the last axis."""
         return spectra if self.is_identity else spectra * np.array(self.gains) + np.array(self.shifts)

@@ -96,7 +96,7 @@ class Features:
         means = np.array(self.means or np.zeros(self.size), np.float64)
         gains = 1 / np.array(self.deviations or np.ones(self.size), np.float64)
         lengths = np.empty(pixels.width if self.angle else 0)
-        scaling = np.array([self.scaling.gains, self.scaling.shifts]).T.ravel() if self.scaling else np.zeros(0)
+        scaling = self.scaling.pairs if self.scaling else np.zeros(0)
         kernels.make_features(pixels, count, scaling, self.bounds, means, gains, lengths, out, out.shape[1])
 
 

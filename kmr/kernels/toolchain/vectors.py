@@ -194,6 +194,17 @@ def square_root(context: Any, builder: Any, signature: Any, lanes: Any) -> Any:
     return _call(builder, "sqrt", lanes)
 
 
+@_operation(lambda lanes: types.UniTuple(lanes, 2))
+def split_exponent(context: Any, builder: Any, signature: Any, lanes: Any) -> Any:
+    """Positive float32 lanes as (m, e), where the value is m * 2**e and m lies between the roots of 1/2 and 2."""
+    whole = ir.VectorType(_I32, lanes.type.count)
+    root_of_half, shift = (ir.Constant(whole, [value] * whole.count) for value in (0x3F3504F3, 23))
+    pattern = builder.bitcast(lanes, whole)
+    exponent = builder.ashr(builder.sub(pattern, root_of_half), shift)
+    mantissa = builder.bitcast(builder.sub(pattern, builder.shl(exponent, shift)), lanes.type)
+    return context.make_tuple(builder, signature.return_type, [mantissa, builder.sitofp(exponent, lanes.type)])
+
+
 @_operation(lambda lanes: lanes)
 def magnitude(context: Any, builder: Any, signature: Any, lanes: Any) -> Any:
     return _call(builder, "fabs", lanes)
