@@ -111,6 +111,7 @@ class Options(_Checked):
     blur_bands: int | None = _whole(None, "Average neighbouring bands down to this many.", 1)
     standardize: bool = _option(False, "Scale each band to zero mean and unit variance.")
     distance: str = _one_of("With angle, brightness is ignored.", "euclidean", "angle")
+    mnf: int | None = _whole(None, "Cluster on this many minimum-noise-fraction components.", 1, MAX_BANDS)
     nodata: float | str | None = _parsed(
         "Replace the declared nodata value and the fill rule.", "VALUE|none", parse_nodata
     )
@@ -206,7 +207,7 @@ class Options(_Checked):
 FURTHER_OUTPUTS = tuple(entry.name for entry in fields(Options) if entry.metadata.get("is_output"))
 FIT_OPTIONS = (
     *("k", "init", "init_clip", "centers", "seed", "restarts", "convergence", "max_iter", "reject_sigma", "reject"),
-    *("bands", "blur_bands", "standardize", "distance"),
+    *("bands", "blur_bands", "standardize", "distance", "mnf"),
 )
 """The options that a model has already settled."""
 PIXEL_OPTIONS = (

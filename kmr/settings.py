@@ -53,6 +53,7 @@ class FitSettings(InfoSettings, total=False):
     blur_bands: int | None
     standardize: bool
     distance: Literal["euclidean", "angle"]
+    mnf: int | None
 
 
 class ApplySettings(InfoSettings, total=False):

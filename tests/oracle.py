@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
-from scipy import ndimage
+from scipy import linalg, ndimage
 
 
 def spectra(cube, valid=None):
@@ -93,3 +93,21 @@ def disparity(ids, edges, tolerance=2):
     stray = (ndimage.distance_transform_edt(~edges)[boundaries] > tolerance).sum()
     missed = (ndimage.distance_transform_edt(~boundaries)[edges] > tolerance).sum()
     return (stray + missed) / (boundaries.sum() + edges.sum())
+
+
+def steps(cube, valid):
+    """The differences between valid pixels that are side by side or one above the other."""
+    cube = np.asarray(cube, np.float64)
+    across, down = (
+        np.diff(cube, axis=2)[:, valid[:, 1:] & valid[:, :-1]],
+        np.diff(cube, axis=1)[:, valid[1:] & valid[:-1]],
+    )
+    return np.hstack([across, down]).T
+
+
+def mnf(cube, valid, count):
+    """The valid pixels on the first components, each of which rises with brightness."""
+    pixels, differences = spectra(cube, valid), steps(cube, valid)
+    axes = linalg.eigh(np.cov(pixels.T), differences.T @ differences / len(differences) / 2)[1][:, ::-1][:, :count]
+    components = (pixels - pixels.mean(axis=0)) @ axes
+    return components * np.sign(pixels.sum(axis=1) @ components)

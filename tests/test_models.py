@@ -88,7 +88,7 @@ def test_scenes_that_do_not_match_are_refused(tmp_path, cube, out, bands, extra,
 @pytest.mark.parametrize(
     "damage",
     [
-        {"format_version": 3},
+        {"format_version": 99},
         {"format": "kmr-summary"},
         {"centers": [[1, 2]]},
         {"centers": [["1"] * 6] * 5},

@@ -2,6 +2,7 @@
 
 from kmr.engine.blocks import block_pixels, row_ranges
 from kmr.engine.memory import Need
+from kmr.method import mnf
 from kmr.method.spectra import EXACT_PIXELS, sample_size
 from kmr.options import Options
 
@@ -43,6 +44,8 @@ def steps_need(shape: tuple[int, int, int], itemsize: int, classes: int, options
     """What initialisation and merging take on top."""
     bands, rows, cols = shape
     sampling = Need(shared=2 * sample_size(classes) * bands * itemsize * (rows * cols > EXACT_PIXELS))
+    if options.mnf:
+        sampling = Need.in_turn(sampling, _mnf_need(min(bands, options.blur_bands or bands), rows * cols))
     merging = Need(
         per_thread=_MERGE_BYTES_PER_BLOCK_PIXEL * block_pixels(shape), growing=GRAPH_BYTES_PER_PIXEL * rows * cols
     )
@@ -52,3 +55,9 @@ def steps_need(shape: tuple[int, int, int], itemsize: int, classes: int, options
             growing=(_BASIN_BYTES_PER_PIXEL if options.merge == "auto" else 2 * GRAPH_BYTES_PER_PIXEL) * rows * cols,
         )
     return Need.in_turn(sampling, merging) if options.merges else sampling
+
+
+def _mnf_need(bands: int, pixels: int) -> Need:
+    """The sample, with two neighbours each and working copies; and a dozen square matrices."""
+    bands = min(bands, mnf.MOST_BANDS)
+    return Need(shared=8 * bands * (10 * min(pixels, mnf.sample_size(bands)) + 12 * bands))

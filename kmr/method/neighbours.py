@@ -1,17 +1,49 @@
 """The pixels around a pixel, and the rows around a block."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from kmr.engine.blocks import Block, Blocks
 from kmr.kernels.records import Array
-from kmr.method.valid import valid_mask
+from kmr.method.preprocess import Features
+from kmr.method.spectra import Spectra, scattered
+from kmr.method.valid import nth_valid, valid_count, valid_mask
 
 Rows = tuple[Array, Array]
 """Two runs of rows, the upper first, each as (planes, rows, cols)."""
+
+
+class Pairs(NamedTuple):
+    """A sample of spectra and of their neighbours, a row each."""
+
+    spectra: Array
+    neighbours: Array
+    owners: Array
+    """For each neighbour, the row of `spectra` that it lies beside."""
+
+
+def sample_pairs(spectra: Spectra, size: int, distance: int) -> Pairs:
+    """About `size` pixels from all over the scene, and those at `distance` to their right and below them."""
+    parts = list(spectra.blocks.map(_sample_pairs, spectra.features, size / spectra.count, distance))
+    firsts = np.cumsum([0, *(len(part.spectra) for part in parts)])
+    parts = [part._replace(owners=part.owners + first) for part, first in zip(parts, firsts, strict=False)]
+    return Pairs(*map(np.concatenate, zip(*(part for part in parts if len(part.spectra)), strict=True)))
+
+
+def _sample_pairs(block: Block, features: Features, share: float, distance: int) -> Pairs:
+    valid = valid_count(block)
+    if not valid:
+        return Pairs(*np.zeros((3, 0)))
+    count = math.ceil(share * valid)
+    chosen = nth_valid(block, np.arange(valid) if share >= 1 else scattered(count, valid, block.index * count))
+    owners, beside = neighbours_of(block, chosen, distance)
+    spectra = features.spectra_at(block, np.append(chosen, beside))
+    return Pairs(spectra[: len(chosen)], spectra[len(chosen) :], owners)
 
 
 def neighbours_of(block: Block, chosen: Array, distance: int) -> tuple[Array, Array]:

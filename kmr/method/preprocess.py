@@ -10,6 +10,7 @@ from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, gather, padded
 from kmr.kernels.records import LANES, Array, Pixels
 from kmr.method.linear import Linear
+from kmr.method.projection import Projection
 
 _buffers = threading.local()
 
@@ -18,38 +19,47 @@ _buffers = threading.local()
 class Features:
     """How stored values become the spectra that are clustered, whose values are the features.
 
-    In order: take `bands`, average runs of them down to `size` values, standardise by `means` and `deviations`, and
-    under `angle` scale to unit length. A block may keep its features, under this object as their name.
+    In order: take `bands`, average them in so many `runs`, standardise by `means` and `deviations`, under `angle` scale
+    to unit length, and apply any `projection`. A block may keep its features, under this object as their name.
     """
 
     bands: tuple[int, ...]
-    size: int
+    runs: int
     means: tuple[float, ...] | None = None
     deviations: tuple[float, ...] | None = None
     angle: bool = False
     scaling: Linear | None = None
     """From stored to physical values, before all else. None where that would change no label."""
+    projection: Projection | None = None
 
     @classmethod
     def plain(cls, bands: tuple[int, ...]) -> "Features":
         return cls(bands, len(bands))
 
     @property
+    def size(self) -> int:
+        return len(self.projection.axes) if self.projection else self.runs
+
+    @property
     def is_plain(self) -> bool:
-        return self.size == len(self.bands) and self.means is None and not self.angle and not self.scaling
+        return self._starts_plain and not self.projection
+
+    @property
+    def _starts_plain(self) -> bool:
+        return self.runs == len(self.bands) and self.means is None and not self.angle and not self.scaling
 
     @property
     def bounds(self) -> Array:
         """Where each blurred run starts among the used bands. The longer runs come first."""
-        runs = np.arange(self.size + 1)
-        length, longer = divmod(len(self.bands), self.size)
+        runs = np.arange(self.runs + 1)
+        length, longer = divmod(len(self.bands), self.runs)
         return runs * length + np.minimum(runs, longer)
 
     def to_reported(self, wanted: Linear) -> Linear:
-        """From features to the units that `wanted` makes of stored values. Standardised or unit spectra have none."""
+        """From features to the units that `wanted` makes of stored values. Only blurring leaves them any."""
         change = self.scaling.inverse().then(wanted) if self.scaling else wanted
-        is_blurred = self.size < len(self.bands)
-        if self.means or self.angle or wanted == self.scaling or (is_blurred and not change.common_gain):
+        is_blurred, has_no_units = self.runs < len(self.bands), self.means or self.angle or self.projection
+        if has_no_units or wanted == self.scaling or (is_blurred and not change.common_gain):
             return Linear.identity(self.size)
         shifts = np.add.reduceat(change.shifts, self.bounds[:-1]) / np.diff(self.bounds)
         return Linear.of(np.take(change.gains, self.bounds[:-1]), shifts)
@@ -93,8 +103,18 @@ class Features:
         return rows[:, None, :count], tuple(range(self.size))
 
     def _compute(self, pixels: Pixels, count: int, out: Array) -> None:
-        means = np.array(self.means or np.zeros(self.size), np.float64)
-        gains = 1 / np.array(self.deviations or np.ones(self.size), np.float64)
+        if not self.projection:
+            self._compute_runs(pixels, count, out)
+            return
+        if not self._starts_plain:
+            rows = np.empty((self.runs, count + LANES))
+            self._compute_runs(pixels, count, rows)
+            pixels = as_pixels(rows[:, None, :count], tuple(range(self.runs)))
+        self.projection.fill(pixels, count, out, out.dtype.type)
+
+    def _compute_runs(self, pixels: Pixels, count: int, out: Array) -> None:
+        means = np.array(self.means or np.zeros(self.runs), np.float64)
+        gains = 1 / np.array(self.deviations or np.ones(self.runs), np.float64)
         lengths = np.empty(pixels.width if self.angle else 0)
         scaling = self.scaling.pairs if self.scaling else np.zeros(0)
         kernels.make_features(pixels, count, scaling, self.bounds, means, gains, lengths, out, out.shape[1])

@@ -62,6 +62,6 @@ def _pick(block: Block, bands: tuple[int, ...], ranks: Array) -> Array:
     return Features.plain(bands).spectra_at(block, nth_valid(block, ranks))
 
 
-def scattered(count: int, size: int) -> Array:
+def scattered(count: int, size: int, skip: int = 0) -> Array:
     """So many indexes below `size`, in order. Multiples of the golden ratio spread evenly over any width."""
-    return np.sort((np.arange(1, count + 1) * 0.6180339887498949 % 1 * size).astype(np.int64))
+    return np.sort((np.arange(skip + 1, skip + count + 1) * 0.6180339887498949 % 1 * size).astype(np.int64))

@@ -1,20 +1,23 @@
-"""Settle the preprocessing for a scene, which under `--standardize` takes a pass over it."""
+"""Settle the preprocessing for a scene, which under `--standardize` or `--mnf` takes a pass over it."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from kmr.engine.blocks import Block, Blocks
+from kmr.engine.blocks import Block
 from kmr.errors import InputError
 from kmr.method.linear import Linear
+from kmr.method.mnf import fit_mnf
 from kmr.method.preprocess import Features
+from kmr.method.spectra import Spectra
 from kmr.method.tally import Tally, require_finite
 from kmr.method.valid import valid_mask
 from kmr.options import Options
 
 
-def fit_features(blocks: Blocks, bands: tuple[int, ...], options: Options, physical: Linear | None) -> Features:
+def fit_features(stored: Spectra, options: Options, physical: Linear | None) -> Spectra:
     """`physical` takes the bands' stored values to those on which distances are to be measured."""
+    blocks, bands = stored.blocks, stored.features.bands
     scaling = physical if needs_scaling(physical, options) else None
     features = Features(bands, min(len(bands), options.blur_bands or len(bands)), scaling=scaling)
     if options.distance == "angle" and features.size == 1:
@@ -28,7 +31,10 @@ def fit_features(blocks: Blocks, bands: tuple[int, ...], options: Options, physi
         means = total.origins[0, : features.size] + total.sums[0, : features.size] / total.counts[0]
         deviations[deviations == 0] = 1
         features = replace(features, means=tuple(means.tolist()), deviations=tuple(deviations.tolist()))
-    return replace(features, angle=options.distance == "angle")
+    spectra = replace(stored, features=replace(features, angle=options.distance == "angle"))
+    if options.mnf:
+        return replace(spectra, features=replace(spectra.features, projection=fit_mnf(spectra, options.mnf)))
+    return spectra
 
 
 def needs_scaling(physical: Linear | None, options: Options) -> bool:

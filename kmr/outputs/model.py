@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from kmr.errors import InputError
 from kmr.files.documents import read_document, to_json
 from kmr.inputs.matching import BandSet
@@ -17,11 +15,15 @@ from kmr.method.classifier import Classifier
 from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
 from kmr.options import MAX_BANDS, MAX_CLASSES
+from kmr.outputs.model_fields import LARGEST, Fields
+from kmr.outputs.model_sections import read_projection, write_projection
 from kmr.outputs.publish import single_file
 from kmr.parsing import parse_nodata
 from kmr.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_PLAIN_VERSION = 2
+"""A model without sections is written as this, so that earlier releases can apply it."""
 _DECISIVE = "bands_used nodata features means deviations distance centers reject_centers reject_radii tie_order".split()  # noqa: SIM905
 _FITTED = ("centers", "reject_centers", "reject_radii")
 
@@ -36,7 +38,7 @@ class Model:
     """The `--nodata` that it was fitted with."""
     is_reflectance: bool = False
     """Whether its centers are reported after scale and offset. The classifier's own are in stored units either way."""
-    version: int = FORMAT_VERSION
+    version: int = _PLAIN_VERSION
 
     @property
     def k(self) -> int:
@@ -74,6 +76,7 @@ class Model:
         classifier, features = self.classifier, self.classifier.features
         fitted = {key: getattr(classifier, key) for key in _FITTED}
         reported = _converted(fitted, self.to_reported, self.distance_unit)
+        sections = self._sections()
         since_2 = {
             "common_names": self.band_set.common_names,
             "units": "reflectance" if self.is_reflectance else "stored",
@@ -83,7 +86,7 @@ class Model:
         }
         return {
             "format": "kmr-model",
-            "format_version": self.version,
+            "format_version": FORMAT_VERSION if sections else self.version,
             "kmr_version": __version__,
             "k": self.k,
             "bands_used": list(self.bands),
@@ -93,14 +96,19 @@ class Model:
             "offsets": self.band_set.offsets,
             "bad_bands": [band + 1 for band in self.band_set.bad],
             "nodata": self.nodata,
-            "features": features.size,
+            "features": features.runs,
             "means": features.means,
             "deviations": features.deviations,
             "distance": "angle" if features.angle else "euclidean",
             **_as_lists(reported),
             "tie_order": (classifier.tie_order + 1).tolist(),
             **(since_2 if self.version > 1 else {}),
+            **sections,
         }
+
+    def _sections(self) -> dict[str, Any]:
+        projection = self.classifier.features.projection
+        return {"mnf": write_projection(projection)} if projection else {}
 
     def to_text(self) -> str:
         """The content of a model file."""
@@ -110,6 +118,7 @@ class Model:
         """The same for any two models that classify alike."""
         document = self.to_dict()
         keys = _DECISIVE + ["scales", "offsets"] * bool(document.get("is_scaled") or self.is_reflectance)
+        keys += self._sections()
         return hashlib.sha256(to_json({key: document[key] for key in keys}).encode()).hexdigest()
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
@@ -139,22 +148,8 @@ def _as_lists(fitted: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_document(document: dict[str, Any]) -> Model:
-    def numbers(
-        key: str, shape: tuple[int, ...], low: float = -math.inf, high: float = math.inf, within: Any = document
-    ) -> Array:
-        values = np.array(within[key], object)
-        if values.shape != shape or not {type(value) for value in values.flat} <= {int, float}:
-            raise ValueError(f"'{key}' should be {' x '.join(map(str, shape)) or 1} numbers")
-        values = values.astype(np.float64)
-        if not (np.isfinite(values) & (low <= values) & (values <= high)).all():
-            raise ValueError(f"'{key}' has a value out of range")
-        return values
-
-    def distinct(key: str, count: int, high: int) -> Array:
-        values = numbers(key, (count,), 1, high)
-        if len(np.unique(values.round())) != count or (values % 1).any():
-            raise ValueError(f"'{key}' should be distinct whole numbers")
-        return values.astype(np.int64) - 1
+    fields = Fields(document)
+    numbers, distinct = fields.numbers, fields.distinct
 
     def per_band(key: str) -> list[float | None]:
         if not all(value is None or math.isfinite(value) for value in document[key]):
@@ -182,17 +177,20 @@ def _from_document(document: dict[str, Any]) -> Model:
     if version > 1 and document["units"] not in ("stored", "reflectance"):
         raise ValueError("'units' should be stored or reflectance")
 
+    projection = read_projection(document["mnf"], size) if document.get("mnf") is not None else None
+
     def fitted(within: dict[str, Any]) -> dict[str, Any]:
-        radii = None if within["reject_radii"] is None else numbers("reject_radii", (classes,), 0, within=within)
-        return {key: numbers(key, (classes, size), -1e150, 1e150, within) for key in _FITTED[:2]} | {
-            "reject_radii": radii
-        }
+        own, shape = Fields(within), (classes, len(projection.axes) if projection else size)
+        radii = None if within["reject_radii"] is None else own.numbers("reject_radii", (classes,), 0)
+        return {key: own.numbers(key, shape, -LARGEST, LARGEST) for key in _FITTED[:2]} | {"reject_radii": radii}
 
     band_set = BandSet(
         names, colours, wavelengths, scales, offsets, distinct("bad_bands", len(document["bad_bands"]), count).tolist()
     )
     scaling = band_set.physical(bands.tolist()) if version > 1 and document["is_scaled"] else None
-    features = Features(tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle", scaling)
+    features = Features(
+        tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle", scaling, projection
+    )
     classifier = Classifier(features, tie_order=distinct("tie_order", classes, classes), **(stated := fitted(document)))
     nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
     model = Model(classifier, band_set, nodata, document.get("units") == "reflectance", version)

@@ -45,12 +45,13 @@ def run_need(scene: Scene, request: Request) -> Need:
     if (
         options.standardize
         or options.blur_bands
+        or options.mnf
         or options.distance == "angle"
         or request.model
         or needs_scaling(physical, options)
     ):
         working += preprocessing_need(scene.shape)
-    if scene.conversions:
+    if scene.conversions or options.mnf or (request.model and request.model.classifier.features.projection):
         working += preprocessing_need(scene.shape)
     program = PROGRAM + Need(resident=request.overhead) + (_DASK_CLIENT if request.resources.scheduler else Need())
     if request.area:

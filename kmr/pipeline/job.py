@@ -16,6 +16,8 @@ from kmr.inputs.scene import Scene
 from kmr.inputs.selection import Selection, candidate_bands, select
 from kmr.inputs.source import SceneLoader
 from kmr.method.linear import Linear
+from kmr.method.preprocess import Features
+from kmr.method.spectra import Spectra
 from kmr.pipeline.budget import plan_budget
 from kmr.pipeline.request import Request
 
@@ -37,6 +39,11 @@ class Job:
     @property
     def valid_pixels(self) -> int:
         return sum(self.selection.valid)
+
+    @property
+    def stored(self) -> Spectra:
+        """The valid pixels in the used bands, before any preprocessing."""
+        return Spectra(self.blocks, Features.plain(self.selection.bands), self.selection.valid)
 
     @property
     def notes(self) -> list[str]:

@@ -13,7 +13,6 @@ from kmr.method import paper
 from kmr.method.classifier import CLASSES, store_no_classes
 from kmr.method.grow import Regions, grow
 from kmr.method.paper import Classes
-from kmr.method.preprocess import Features
 from kmr.method.spectra import Spectra
 from kmr.method.standardize import fit_features
 from kmr.method.tally import Tally, tally_labels
@@ -67,7 +66,7 @@ def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
     else:
         regions, tally = paper.grow_regions(classes, job.request.options, job.store.require), classes.tally
     features = classes.spectra.features
-    stored = tally if features.is_plain else tally_labels(job.blocks, Features.plain(features.bands), CLASSES, model.k)
+    stored = tally if features.is_plain else tally_labels(job.blocks, job.stored.features, CLASSES, model.k)
     return model, regions, summarise(job, model, classes.run, tally, stored, regions.count)
 
 
@@ -88,10 +87,10 @@ def _classify(job: Job) -> tuple[Model, Classes]:
         _require_fitting(job, 1 - tally.counts.sum() / job.valid_pixels)
         return model, Classes(Spectra(blocks, classifier.features, job.selection.valid), classifier, tally)
     with blocks.monitor.stage("initialise"):
-        features = fit_features(blocks, bands, request.options, job.physical)
+        spectra = fit_features(job.stored, request.options, job.physical)
         given = request.centers.for_scene(job.scenes[0], bands) if request.centers else None
-        given = None if given is None else features.of_spectra(job.reporting.inverse()(given))
-    (classes,) = paper.classify(Spectra(blocks, features, job.selection.valid), request.options, given)
+        given = None if given is None else spectra.features.of_spectra(job.reporting.inverse()(given))
+    (classes,) = paper.classify(spectra, request.options, given)
     return Model(
         classes.classifier, BandSet.of(*job.scenes), request.options.nodata, job.scenes[0].is_reflectance
     ), classes

@@ -1,4 +1,4 @@
-"""Run a axes of settings on a scene that is read once. Each row equals what `kmr segment` gives for its settings."""
+"""Run a grid of settings on a scene that is read once. Each row equals what `kmr segment` gives for its settings."""
 
 import itertools
 from collections.abc import Iterator
@@ -43,14 +43,13 @@ class Study:
         self.score = "disparity"
         """The column that compares a run with the references."""
 
-        features = fit_features(blocks, bands, replace(options, blur_bands=None), job.physical)
-        self.auto_k, self.elbow_sums = choose_k(Spectra(blocks, features, job.selection.valid), options.seed)
+        spectra = fit_features(job.stored, replace(options, blur_bands=None), job.physical)
+        self.auto_k, self.elbow_sums = choose_k(spectra, options.seed)
         starts = [(init, seed) for init in axes.init for seed in range(1 if init == "informed" else axes.seeds)]
         total, done = len(self.sizes) * len(starts) * len(axes.k), itertools.count(1)
         for size in self.sizes:
-            blocks.apply(Block.drop, features)
-            features = fit_features(blocks, bands, replace(options, blur_bands=size), job.physical)
-            spectra = Spectra(blocks, features, job.selection.valid)
+            blocks.apply(Block.drop, spectra.features)
+            spectra = fit_features(job.stored, replace(options, blur_bands=size), job.physical)
             for (init, seed), k in itertools.product(starts, axes.k):
                 self.rows += self._run(spectra, replace(options, k=k, init=init, seed=seed))
                 if progress:
@@ -78,7 +77,7 @@ class Study:
                     "k": options.classes,
                     "init": options.init,
                     "seed": options.seed,
-                    "bands": spectra.features.size,
+                    "bands": spectra.features.runs,
                     "convergence": percent,
                     "iterations": classes.run.iterations,
                     "converged": converged,
@@ -93,7 +92,7 @@ class Study:
             score = self._compare(*regions.whole_maps())
             measures[self.score] = score
         is_shown = options.k in self.axes.k[:: -(-len(self.axes.k) // _MOST_IN_GALLERY)]
-        if for_gallery and is_shown and not options.seed and classes.spectra.features.size == self.sizes[0]:
+        if for_gallery and is_shown and not options.seed and classes.spectra.features.runs == self.sizes[0]:
             picture = pictures.class_picture(self.job.blocks, len(classes.classifier.centers), self._view)
             self.gallery[options.init, options.classes] = picture
         return measures
