@@ -27,9 +27,11 @@ from kmr.parsing import (
 )
 
 MAX_CLASSES = 10_000
+MAX_SPATIAL_CLASSES = 250
 MAX_BANDS = 10_000
 MAX_SWEEP_ROWS = 100_000
 DEFAULT_CLASSES = 5
+SPATIAL_COMPONENTS = 12
 MERGE_CLASSES = 11
 """K under `--merge auto`, whose coordinates are the principal axes of the centers."""
 DEFAULT_TOLERANCE = 2.0
@@ -85,6 +87,9 @@ class Options(_Checked):
 
     k: int | Literal["auto"] | None = _whole(
         None, f"Number of classes.  [default: {DEFAULT_CLASSES}]", 1, MAX_CLASSES, "auto"
+    )
+    method: str = _one_of(
+        "With spatial, classes follow materials and land cover more than brightness.", "paper", "spatial"
     )
     init: str = _one_of("How to choose the first centers.", *INITS)
     init_clip: float = _real(
@@ -207,7 +212,7 @@ class Options(_Checked):
 FURTHER_OUTPUTS = tuple(entry.name for entry in fields(Options) if entry.metadata.get("is_output"))
 FIT_OPTIONS = (
     *("k", "init", "init_clip", "centers", "seed", "restarts", "convergence", "max_iter", "reject_sigma", "reject"),
-    *("bands", "blur_bands", "standardize", "distance", "mnf"),
+    *("method", "bands", "blur_bands", "standardize", "distance", "mnf"),
 )
 """The options that a model has already settled."""
 PIXEL_OPTIONS = (

@@ -42,6 +42,9 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
             segment(values.astype(dtype), merge="auto", min_size=2, **settings)
             settings["init"] = "informed"
             segment(values.astype(dtype), **settings)
+        for standardize in (False, True):
+            segment(values.astype(dtype), method="spatial", standardize=standardize)
+            segment(values.astype(dtype), mnf=2, standardize=standardize)
         # Only a larger scene of many bands is sketched.
         for k in (5, 255):
             segment(sketched.astype(dtype), k=k, init="random", max_iter=2, min_size=2)

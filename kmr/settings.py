@@ -41,6 +41,7 @@ class InfoSettings(TypedDict, total=False):
 
 class FitSettings(InfoSettings, total=False):
     k: int | Literal["auto"] | None
+    method: Literal["paper", "spatial"]
     init: Literal["informed", "random", "kmeans++"]
     init_clip: float
     centers: PathLike | np.ndarray | Sequence[Sequence[float]] | None

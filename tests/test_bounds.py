@@ -10,7 +10,10 @@ import pytest
 CHECKED = os.environ | {"KMR_CHECK_BOUNDS": "1"}
 
 
-@pytest.mark.parametrize("module", ["method", "regions", "merging", "region_outputs", "validity", "fill", "wide_ids"])
+@pytest.mark.parametrize(
+    "module",
+    ["method", "projection", "spatial", "regions", "merging", "region_outputs", "validity", "fill", "wide_ids"],
+)
 def test_in_a_checked_build(module):
     command = [sys.executable, "-m", "pytest", "-qx", Path(__file__).with_name(f"test_{module}.py")]
     result = subprocess.run(command, env=CHECKED, capture_output=True, text=True)

@@ -80,6 +80,11 @@ def test_workers_change_nothing(cluster, tmp_path_factory, seed, dtype, options,
     assert result.model.digest() == expected.model.digest()
 
 
+@pytest.mark.parametrize("options", [{"method": "spatial"}, {"mnf": 3}])
+def test_components_on_workers(cluster, scene, many_blocks, options):
+    assert_same_maps(kmr.segment(scene, scheduler=cluster[0], **options), kmr.segment(scene, **options))
+
+
 def test_products_cubes_areas_and_collars_on_workers(cluster, tmp_path, cube):
     safe, area = sentinel2(tmp_path), write_area(tmp_path / "a.geojson", [(1, 1), (18, 2), (3, 15)])
     with h5py.File(tmp_path / "a.h5", "w") as file:

@@ -12,7 +12,9 @@ from kmr.options import SweepAxes
 @click.argument("scene", nargs=-1, required=True, type=shared.FILE)
 @click.option("-o", "--output", default=".", metavar="DIR", type=shared.FILE, help="Where to write.  [default: .]")
 @shared.options(*map(shared.option_for, fields(SweepAxes)), shared.references, shared.stack, shared.pixels)
-@shared.settings("init_clip", "max_iter", "reject_sigma", "reject", "standardize", "distance", "mnf", "connectivity")
+@shared.settings(
+    "init_clip", "max_iter", "reject_sigma", "reject", "standardize", "distance", "method", "mnf", "connectivity"
+)
 @shared.options(shared.resources, shared.overwrite, shared.reporting)
 def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -> None:
     """Compare settings on one scene, as the paper does, and recommend a K."""

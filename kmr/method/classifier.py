@@ -1,6 +1,6 @@
 """What steps 3 to 5 have fitted, and how it classifies any scene."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from kmr.kernels.records import Array
 from kmr.method.nearest.assign import assign_all, label_dtype
 from kmr.method.nearest.screen import Centers
 from kmr.method.preprocess import Features
-from kmr.method.tally import Tally
+from kmr.method.spatial.smoothing import Smoothing
+from kmr.method.tally import Tally, tally_labels
 
 CLASSES = "class map"
 """Where a block stores it, flat: 0 is nodata, 1 to K are the classes, and K + 1 is reject."""
@@ -26,14 +27,48 @@ class Classifier:
     reject_radii: Array | None
     tie_order: Array
     """The rows, in the order that the classes had while they were fitted. A tie goes to the earlier."""
+    spatial: "SpatialRule | None" = None
+    """If given, this decides. `centers` are then the classes' mean spectra, and only describe them."""
+
+    @property
+    def decider(self) -> "Classifier":
+        """The classifier whose nearest center gives a pixel's class."""
+        return self.spatial.decider if self.spatial else self
+
+    def renumbered(self, order: Array) -> "Classifier":
+        """With its rows in this order."""
+        return replace(
+            self,
+            centers=self.centers[order],
+            reject_centers=self.reject_centers[order],
+            reject_radii=None if self.reject_radii is None else self.reject_radii[order],
+            tie_order=np.argsort(order)[self.tie_order],
+        )
 
     def apply(self, blocks: Blocks) -> Tally:
         """Give the blocks their class map. Since both sets of centers are known, each pixel is read only once."""
+        if self.spatial:
+            self.spatial.smoothing.run(blocks, self.features)
+            return tally_classes(blocks, self.features, self.decider.apply(blocks).rejects)
         order = self.tie_order
-        rejecting = [] if self.reject_radii is None else [Centers(self.reject_centers[order], self.reject_radii[order])]
-        tally = assign_all(blocks, self.features, _UNNUMBERED, [*rejecting, Centers(self.centers[order])])
+        rounds = [] if self.reject_radii is None else [Centers(self.reject_centers[order], self.reject_radii[order])]
+        if not rounds or not np.array_equal(self.centers, self.reject_centers):
+            rounds.append(Centers(self.centers[order]))
+        tally = assign_all(blocks, self.features, _UNNUMBERED, rounds)
         blocks.apply(store_classes, _UNNUMBERED, order)
         return tally.take(np.argsort(order))
+
+
+@dataclass(frozen=True)
+class SpatialRule:
+    smoothing: Smoothing
+    decider: Classifier
+    """It works on the smoothed components."""
+
+
+def tally_classes(blocks: Blocks, features: Features, rejects: Array) -> Tally:
+    """Tally the class map afresh. `rejects` counts the pixels that each class has lost."""
+    return replace(tally_labels(blocks, features, CLASSES, len(rejects)), rejects=rejects)
 
 
 def store_classes(block: Block, name: str, tie_order: Array) -> None:

@@ -11,9 +11,7 @@ from kmr.method.tally import Tally
 def number(partition: Partition, bounds: RejectBounds) -> tuple[Classifier, Tally]:
     """This uses the partition up: its labels become the blocks' class map."""
     order = np.argsort(partition.centers.mean(axis=1), kind="stable")
-    radii = None if bounds.radii is None else bounds.radii[order]
-    classifier = Classifier(
-        partition.features, partition.centers[order], bounds.centers[order], radii, np.argsort(order)
-    )
+    unnumbered = Classifier(partition.features, partition.centers, *bounds, np.arange(len(order)))
+    classifier = unnumbered.renumbered(order)
     partition.blocks.apply(store_classes, partition.name, classifier.tie_order)
     return classifier, partition.tally.take(order)

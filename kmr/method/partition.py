@@ -55,6 +55,10 @@ class Partition:
             self._adopt(recount)
         return changed
 
+    def labels(self) -> Array:
+        """Of all pixels, so only for a sample."""
+        return np.concatenate(list(self.blocks.map(Block.get, self.name)))
+
     def means(self) -> Array:
         """Each class's mean, or its center if it is empty."""
         return np.where(self.tally.counts[:, None] > 0, self.tally.means(), self.centers)

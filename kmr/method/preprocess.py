@@ -31,6 +31,8 @@ class Features:
     scaling: Linear | None = None
     """From stored to physical values, before all else. None where that would change no label."""
     projection: Projection | None = None
+    source: str | None = None
+    """The name of planes that blocks store, which then take the place of the scene's bands."""
 
     @classmethod
     def plain(cls, bands: tuple[int, ...]) -> "Features":
@@ -64,10 +66,16 @@ class Features:
         shifts = np.add.reduceat(change.shifts, self.bounds[:-1]) / np.diff(self.bounds)
         return Linear.of(np.take(change.gains, self.bounds[:-1]), shifts)
 
+    def stored(self, block: Block) -> tuple[Array, tuple[int, ...]]:
+        """The values that the features are made from."""
+        return (block.get(self.source), self.bands) if self.source else block.cube(self.bands)
+
     def cube(self, block: Block) -> tuple[Array, tuple[int, ...]]:
         """The block's spectra, as `Source.cube` gives them. They last until this thread asks for another block's."""
+        if self.source and self.projection:
+            return self.projection.apply(*self.stored(block), np.float32), tuple(range(self.size))
         if self.is_plain:
-            return block.cube(self.bands)
+            return self.stored(block)
         pitch = padded(block.size, LANES) + LANES
         rows = block.get(self)
         if rows is None:
@@ -85,7 +93,7 @@ class Features:
 
     def cube_at(self, block: Block, indexes: Array) -> tuple[Array, tuple[int, ...]]:
         """Only the pixels with these raster indexes, as a cube of one row."""
-        return self._of_row(*gather(*block.cube(self.bands), indexes))
+        return self._of_row(*gather(*self.stored(block), indexes))
 
     def spectra_at(self, block: Block, indexes: Array) -> Array:
         return as_rows(*self.cube_at(block, indexes))

@@ -29,6 +29,12 @@ class Spectra:
     """How many valid pixels each block has."""
     _last_sample: dict[tuple[int, int], "Spectra"] = field(default_factory=dict, init=False, repr=False)
 
+    @classmethod
+    def of_cube(cls, cube: Array) -> "Spectra":
+        """A small array of (features, rows, cols), all of it valid."""
+        blocks = Blocks(cut([(ArraySource(cube), cube.shape)], {}))
+        return cls(blocks, Features.plain(tuple(range(len(cube)))), [block.size for block in blocks.blocks])
+
     @property
     def count(self) -> int:
         return sum(self.valid)

@@ -16,7 +16,7 @@ from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
 from kmr.options import MAX_BANDS, MAX_CLASSES
 from kmr.outputs.model_fields import LARGEST, Fields
-from kmr.outputs.model_sections import read_projection, write_projection
+from kmr.outputs.model_sections import read_projection, read_spatial, write_projection, write_spatial
 from kmr.outputs.publish import single_file
 from kmr.parsing import parse_nodata
 from kmr.version import __version__
@@ -107,8 +107,9 @@ class Model:
         }
 
     def _sections(self) -> dict[str, Any]:
-        projection = self.classifier.features.projection
-        return {"mnf": write_projection(projection)} if projection else {}
+        projection, spatial = self.classifier.features.projection, self.classifier.spatial
+        sections = {"mnf": projection and write_projection(projection), "spatial": spatial and write_spatial(spatial)}
+        return {name: section for name, section in sections.items() if section}
 
     def to_text(self) -> str:
         """The content of a model file."""
@@ -177,7 +178,7 @@ def _from_document(document: dict[str, Any]) -> Model:
     if version > 1 and document["units"] not in ("stored", "reflectance"):
         raise ValueError("'units' should be stored or reflectance")
 
-    projection = read_projection(document["mnf"], size) if document.get("mnf") is not None else None
+    projection = read_projection(document["mnf"], size) if "mnf" in document else None
 
     def fitted(within: dict[str, Any]) -> dict[str, Any]:
         own, shape = Fields(within), (classes, len(projection.axes) if projection else size)
@@ -191,7 +192,9 @@ def _from_document(document: dict[str, Any]) -> Model:
     features = Features(
         tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle", scaling, projection
     )
-    classifier = Classifier(features, tie_order=distinct("tie_order", classes, classes), **(stated := fitted(document)))
+    tie_order = distinct("tie_order", classes, classes)
+    spatial = read_spatial(document["spatial"], features.size, tie_order) if "spatial" in document else None
+    classifier = Classifier(features, tie_order=tie_order, spatial=spatial, **(stated := fitted(document)))
     nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
     model = Model(classifier, band_set, nodata, document.get("units") == "reflectance", version)
     if model.to_reported.is_identity:

@@ -19,7 +19,7 @@ from kmr.inputs.opening import Opening, describe_scene
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
 from kmr.measures.ground import square_metres
-from kmr.options import Options, Resources
+from kmr.options import MAX_SPATIAL_CLASSES, SPATIAL_COMPONENTS, Options, Resources
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.model import Model
@@ -44,6 +44,9 @@ class Request:
         centers = None if options.centers is None else read_centers(options.centers)
         if centers and options.k not in (None, len(centers.values)):
             raise UsageError(f"-k is {options.k}, but {centers.name} holds {len(centers.values)} centers")
+        wanted = len(centers.values) if centers else options.classes
+        if options.method == "spatial" and wanted > MAX_SPATIAL_CLASSES:
+            raise UsageError(f"--method spatial makes up to {MAX_SPATIAL_CLASSES} classes, not {wanted:,}")
         model = Model.load(options.model) if isinstance(options.model, str) else options.model
         if not isinstance(model, Model | None):
             raise UsageError(f"model takes a path or a Model, not {type(model).__name__}")
@@ -55,6 +58,13 @@ class Request:
     @property
     def classes(self) -> int:
         return self.model.k if self.model else len(self.centers.values) if self.centers else self.options.classes
+
+    @property
+    def components(self) -> int:
+        """How many the spatial method smooths, at most. 0 for the paper's."""
+        if self.model:
+            return len(rule.smoothing.projection.axes) if (rule := self.model.classifier.spatial) else 0
+        return (self.options.mnf or SPATIAL_COMPONENTS) * (self.options.method == "spatial")
 
     @property
     def shared_inputs(self) -> list[str]:

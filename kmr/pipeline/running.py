@@ -5,16 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from kmr.engine.blocks import Block
 from kmr.engine.monitor import Progress
 from kmr.errors import InputError
 from kmr.inputs.matching import BandSet
 from kmr.inputs.scene import Scene
 from kmr.method import paper
-from kmr.method.classifier import CLASSES, store_no_classes
+from kmr.method.classifier import CLASSES, store_no_classes, tally_classes
 from kmr.method.grow import Regions, grow
+from kmr.method.methods import prepare_method
 from kmr.method.paper import Classes
+from kmr.method.spatial.smoothing import COMPONENTS
 from kmr.method.spectra import Spectra
-from kmr.method.standardize import fit_features
 from kmr.method.tally import Tally, tally_labels
 from kmr.outputs.model import Model
 from kmr.outputs.output import Segmentation
@@ -61,6 +63,8 @@ def fit_scenes(
 
 def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
     model, classes = _classify(job)
+    if model.classifier.spatial:
+        job.blocks.apply(Block.drop, COMPONENTS)
     if job.request.options.merges:
         regions, tally = _merge(job, classes)
     else:
@@ -86,11 +90,10 @@ def _classify(job: Job) -> tuple[Model, Classes]:
             tally = classifier.apply(blocks)
         _require_fitting(job, 1 - tally.counts.sum() / job.valid_pixels)
         return model, Classes(Spectra(blocks, classifier.features, job.selection.valid), classifier, tally)
-    with blocks.monitor.stage("initialise"):
-        spectra = fit_features(job.stored, request.options, job.physical)
-        given = request.centers.for_scene(job.scenes[0], bands) if request.centers else None
-        given = None if given is None else spectra.features.of_spectra(job.reporting.inverse()(given))
-    (classes,) = paper.classify(spectra, request.options, given)
+    given = request.centers.for_scene(job.scenes[0], bands) if request.centers else None
+    method = prepare_method(job.stored, request.options, job.physical)
+    given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))
+    (classes,) = method.classify(request.options, given)
     return Model(
         classes.classifier, BandSet.of(*job.scenes), request.options.nodata, job.scenes[0].is_reflectance
     ), classes
@@ -120,6 +123,4 @@ def _merge(job: Job, classes: Classes) -> tuple[Regions, Tally]:
         else:
             regions = merge_objects(job.blocks, classifier, job.valid_pixels, options, min_size, require)
         repaint_classes(job.blocks, len(classifier.centers) + 2)
-        tally = tally_labels(job.blocks, classes.spectra.features, CLASSES, len(classifier.centers))
-    tally.rejects = classes.tally.rejects
-    return regions, tally
+        return regions, tally_classes(job.blocks, classes.spectra.features, classes.tally.rejects)

@@ -93,7 +93,7 @@ def summarise(
         **describe_fit(job, run, clustered, model),
         "regions": regions,
         "wavelengths": [scene.bands[band].wavelength for band in job.selection.bands],
-        "initial_centers": model.to_reported(run.initial_centers).tolist() if run and model else None,
+        "initial_centers": _initial_centers(run, model) if run and model else None,
         "classes": [
             {"class": number, "pixels": pixels, "rejects": rejects}
             | {"sigma": sigma if pixels else None, "mean": mean if pixels else None}
@@ -102,6 +102,11 @@ def summarise(
         "separability": _finite(_separability(clustered)) if len(means) <= MOST_CLASSES_PAIRED else None,
         "resources": {"threads": job.budget.threads, "memory": job.budget.limit, "storage": job.storage},
     }
+
+
+def _initial_centers(run: Run, model: Model) -> list:
+    """The spatial method's are not spectra, and have no units."""
+    return (run.initial_centers if model.classifier.spatial else model.to_reported(run.initial_centers)).tolist()
 
 
 def summarise_clouded(job: Job) -> dict[str, Any]:

@@ -14,9 +14,8 @@ from kmr.kernels.records import Array
 from kmr.measures.disparity import Outline, agreement, match
 from kmr.method import paper
 from kmr.method.choose_k import choose_k
+from kmr.method.methods import Method, prepare_method
 from kmr.method.paper import Classes
-from kmr.method.spectra import Spectra
-from kmr.method.standardize import fit_features
 from kmr.options import Options, SweepAxes
 from kmr.outputs import pictures
 from kmr.pipeline.job import Job
@@ -43,15 +42,16 @@ class Study:
         self.score = "disparity"
         """The column that compares a run with the references."""
 
-        spectra = fit_features(job.stored, replace(options, blur_bands=None), job.physical)
-        self.auto_k, self.elbow_sums = choose_k(spectra, options.seed)
+        method = prepare_method(job.stored, replace(options, blur_bands=None), job.physical)
+        self.auto_k, self.elbow_sums = choose_k(method.spectra, options.seed)
         starts = [(init, seed) for init in axes.init for seed in range(1 if init == "informed" else axes.seeds)]
         total, done = len(self.sizes) * len(starts) * len(axes.k), itertools.count(1)
         for size in self.sizes:
-            blocks.apply(Block.drop, spectra.features)
-            spectra = fit_features(job.stored, replace(options, blur_bands=size), job.physical)
+            if size < len(bands):
+                blocks.apply(Block.drop, method.spectra.features)
+                method = prepare_method(job.stored, replace(options, blur_bands=size), job.physical)
             for (init, seed), k in itertools.product(starts, axes.k):
-                self.rows += self._run(spectra, replace(options, k=k, init=init, seed=seed))
+                self.rows += self._run(method, replace(options, k=k, init=init, seed=seed))
                 if progress:
                     progress("sweep", next(done), total)
 
@@ -67,9 +67,9 @@ class Study:
     def select(self, **settings: Any) -> list[dict[str, Any]]:
         return [row for row in self.rows if all(row[name] == value for name, value in settings.items())]
 
-    def _run(self, spectra: Spectra, options: Options) -> Iterator[dict[str, Any]]:
+    def _run(self, method: Method, options: Options) -> Iterator[dict[str, Any]]:
         """One run to the strictest percentage, finished on the side wherever a looser one would have stopped."""
-        for classes in paper.classify(spectra, options, percents=self.axes.convergence):
+        for classes in method.classify(options, percents=self.axes.convergence):
             assert classes.run
             measures = self._measure(classes, options, self.convergence in classes.run.stops)
             for percent, converged in sorted(classes.run.stops.items(), reverse=True):
@@ -77,7 +77,7 @@ class Study:
                     "k": options.classes,
                     "init": options.init,
                     "seed": options.seed,
-                    "bands": spectra.features.runs,
+                    "bands": method.spectra.features.runs,
                     "convergence": percent,
                     "iterations": classes.run.iterations,
                     "converged": converged,

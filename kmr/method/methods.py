@@ -1,0 +1,48 @@
+"""The two methods, behind one interface."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from kmr.kernels.records import Array
+from kmr.method import paper
+from kmr.method.linear import Linear
+from kmr.method.paper import Classes
+from kmr.method.spectra import Spectra
+from kmr.method.standardize import fit_features
+from kmr.options import Options
+
+
+class Method(Protocol):
+    """A method that has prepared a scene, and may classify it any number of times."""
+
+    @property
+    def spectra(self) -> Spectra: ...
+
+    def classify(
+        self, options: Options, given: Array | None = None, percents: Sequence[float] = ()
+    ) -> Iterator[Classes]:
+        """See `paper.classify`."""
+
+
+@dataclass(frozen=True)
+class _PaperMethod:
+    spectra: Spectra
+
+    def classify(
+        self, options: Options, given: Array | None = None, percents: Sequence[float] = ()
+    ) -> Iterator[Classes]:
+        return paper.classify(self.spectra, options, given, percents)
+
+
+def prepare_method(stored: Spectra, options: Options, physical: Linear | None) -> Method:
+    """`physical` takes the bands' stored values to those on which distances are to be measured."""
+    is_spatial = options.method == "spatial"
+    with stored.blocks.monitor.stage("initialise"):
+        # The spatial method finds components of its own.
+        spectra = fit_features(stored, replace(options, mnf=None) if is_spatial else options, physical)
+    if not is_spatial:
+        return _PaperMethod(spectra)
+    from kmr.method.spatial.steps import SpatialMethod
+
+    return SpatialMethod(spectra, options, physical)

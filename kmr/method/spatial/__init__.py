@@ -1,0 +1,1 @@
+"""`--method spatial`: re-clustering with spatial context. `steps.py` lists the steps."""

@@ -1,0 +1,71 @@
+"""Steps 3 to 5, on a sample: run k-means from several starts, refine each, and keep the one that is most coherent."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kmr.kernels.records import Array
+from kmr.method.information import normalized_mutual_information
+from kmr.method.initialise import initial_centers
+from kmr.method.iterate import Run, converge
+from kmr.method.neighbours import sample_pairs
+from kmr.method.partition import Partition
+from kmr.method.projection import Projection
+from kmr.method.spatial.mixture import Mixture, least_covariance, whitening
+from kmr.method.spatial.smoothing import Smoothing
+from kmr.method.spectra import Spectra
+from kmr.options import Options
+
+SAMPLE_PIXELS = 8192
+_FEWEST_STARTS = 6
+_PARTNER_DISTANCE = 8
+_SIZEABLE = 0.02
+"""Of an even share of the pixels."""
+_START_NOISE = 0.5
+"""Beside shading, in the metric of k-means."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    run: Run
+    mixture: Mixture
+    sizeable: int
+    """How many classes are more than a few outliers."""
+    coherence: float
+    """How well a pixel's class foretells that of a pixel some way off."""
+
+
+class Sample:
+    """Smoothed pixels from all over the scene, as centered columns, and their partners."""
+
+    def __init__(self, smoothed: Spectra, smoothing: Smoothing) -> None:
+        self.pixels, partners, self._owners = sample_pairs(smoothed, SAMPLE_PIXELS, _PARTNER_DISTANCE)
+        self.origin = self.pixels.mean(axis=0)
+        self.points, self._partners = (np.ascontiguousarray((rows - self.origin).T) for rows in (self.pixels, partners))
+        self._brightening = smoothing.projection.axes.sum(axis=1)
+        self._start_space = Projection(self.origin, whitening(least_covariance(self._brightening, _START_NOISE)))
+        self._for_k_means = self.in_space(self._start_space)
+
+    def in_space(self, projection: Projection) -> Spectra:
+        return Spectra.of_cube(_projected(self.pixels, projection))
+
+    def best(self, k: int, options: Options, given: Array | None = None) -> Candidate:
+        """`given` holds components to start from, which are then the only start unless `options.restarts` says more."""
+        starts = [] if given is None else [_projected(given, self._start_space)[:, 0].T.astype(np.float64)]
+        count = options.restarts if starts else max(options.restarts, _FEWEST_STARTS)
+        starts += [initial_centers(self._for_k_means, k, options, restart) for restart in range(len(starts), count)]
+        candidates = (self.candidate(start, k, options) for start in starts)
+        return max(candidates, key=lambda candidate: (candidate.sizeable, round(candidate.coherence, 9)))
+
+    def candidate(self, start: Array, k: int, options: Options) -> Candidate:
+        partition = Partition(self._for_k_means, start, k)
+        run = next(converge(partition, [options.convergence], options.max_iter))
+        mixture = Mixture.fit(self.points, partition.labels().astype(np.int64) - 1, self._brightening)
+        own, others = (mixture.scores(points).argmax(axis=0) for points in (self.points, self._partners))
+        table = np.bincount(own[self._owners] * k + others, minlength=k * k).reshape(k, k)
+        sizeable = int(np.count_nonzero(np.bincount(own) >= _SIZEABLE * len(own) / k))
+        return Candidate(run, mixture, sizeable, normalized_mutual_information(table))
+
+
+def _projected(rows: Array, projection: Projection) -> Array:
+    return projection.apply(rows.T[:, None], tuple(range(rows.shape[1])), np.float32)
