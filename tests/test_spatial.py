@@ -195,6 +195,14 @@ def test_a_fit_does_not_smooth_across_scenes(many_blocks):
     assert report["class_pixels"] == sum(np.array(kmr.apply(model, s).summary["class_pixels"]) for s in scenes).tolist()
 
 
+@pytest.mark.parametrize(("bands", "materials"), [(4, 3), (8, 8), (30, 12)])
+def test_auto_counts_the_materials(bands, materials):
+    cube = make_fields(bands, materials)[0]
+    result = kmr.segment(cube, k="auto", **SPATIAL)
+    assert result.summary["k"] == materials
+    assert_same_maps(result, kmr.segment(cube, k=materials, **SPATIAL))
+
+
 def test_given_centers_set_the_classes():
     cube, truth = make_fields()
     centers = [cube[:, truth == material].mean(axis=1) for material in range(4)]

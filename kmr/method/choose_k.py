@@ -1,6 +1,7 @@
 """How many classes to make. `-k auto` takes the elbow of the sum of squares."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +16,23 @@ AUTO_CLASSES = range(1, 13)
 """The values of K that are tried."""
 
 
+class Choice(NamedTuple):
+    """What `-k auto` picks, and the score of each K that it tried."""
+
+    k: int
+    tried: Sequence[int]
+    scores: list[float]
+
+
 def count_classes(spectra: Spectra, options: Options, given: Array | None) -> int:
     if given is not None:
         return len(given)
     with spectra.blocks.monitor.stage("initialise"):
-        return choose_k(spectra, options.seed)[0] if options.k == "auto" else options.classes
+        return choose_k(spectra, options.seed).k if options.k == "auto" else options.classes
 
 
-def choose_k(spectra: Spectra, seed: int) -> tuple[int, list[float]]:
-    """The K at the elbow on a sample, and the sum of squares for each of AUTO_CLASSES."""
+def choose_k(spectra: Spectra, seed: int) -> Choice:
+    """The K at the elbow on a sample. The scores are sums of squares."""
     sample, options = spectra.sample(max(AUTO_CLASSES), seed), Options(seed=seed)
     sums = []
     for classes in AUTO_CLASSES:
@@ -33,7 +42,7 @@ def choose_k(spectra: Spectra, seed: int) -> tuple[int, list[float]]:
             converge(Partition(sample, start, classes), [options.convergence], options.max_iter) for start in starts
         )
         sums.append(min(next(run).sum_of_squares for run in runs))
-    return elbow(AUTO_CLASSES, sums), sums
+    return Choice(elbow(AUTO_CLASSES, sums), AUTO_CLASSES, sums)
 
 
 def elbow(classes: Sequence[int], sums_of_squares: Sequence[float]) -> int:

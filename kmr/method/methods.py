@@ -6,6 +6,7 @@ from typing import Protocol
 
 from kmr.kernels.records import Array
 from kmr.method import paper
+from kmr.method.choose_k import Choice, choose_k
 from kmr.method.linear import Linear
 from kmr.method.paper import Classes
 from kmr.method.spectra import Spectra
@@ -24,6 +25,8 @@ class Method(Protocol):
     ) -> Iterator[Classes]:
         """See `paper.classify`."""
 
+    def choose_k(self, seed: int) -> Choice: ...
+
 
 @dataclass(frozen=True)
 class _PaperMethod:
@@ -33,6 +36,9 @@ class _PaperMethod:
         self, options: Options, given: Array | None = None, percents: Sequence[float] = ()
     ) -> Iterator[Classes]:
         return paper.classify(self.spectra, options, given, percents)
+
+    def choose_k(self, seed: int) -> Choice:
+        return choose_k(self.spectra, seed)
 
 
 def prepare_method(stored: Spectra, options: Options, physical: Linear | None) -> Method:

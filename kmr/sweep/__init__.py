@@ -61,7 +61,7 @@ def sweep(
     return {
         "scene": described.name,
         "recommended_k": study.recommended_k,
-        "auto_k": study.auto_k,
+        "auto_k": study.choice.k,
         "notes": job.notes,
         "outputs": [str(folder / table), str(folder / report)],
         "rows": study.rows,

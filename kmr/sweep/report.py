@@ -12,7 +12,7 @@ from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator
 
 from kmr.kernels.records import Array
-from kmr.method.choose_k import AUTO_CLASSES
+from kmr.method.choose_k import Choice
 from kmr.sweep.study import Study
 from kmr.version import __version__
 
@@ -50,9 +50,9 @@ def _sections(study: Study) -> Iterator[str]:
     scene, percent = study.job.scenes[0], study.convergence
     middle_k = min(study.axes.k, key=lambda k: abs(k - study.recommended_k))
     name = "disparity" if study.score == "disparity" else "agreement"
-    reason = "It is the elbow of the sum of squares, and what <code>-k auto</code> picks."
+    reason = "It is what <code>-k auto</code> picks."
     if study.references:
-        reason = f"It has the best {name}. Without a reference, <code>-k auto</code> picks {study.auto_k}."
+        reason = f"It has the best {name}. Without a reference, <code>-k auto</code> picks {study.choice.k}."
     yield f"<h1>kmr sweep: {html.escape(scene.stem)}</h1>"
     yield f"<p>{scene.grid.rows:,} x {scene.grid.cols:,} pixels, {len(study.job.selection.bands)} bands used.</p>"
     yield f'<p class="advice"><b>Recommended: K = {study.recommended_k}.</b> {reason}</p>'
@@ -80,8 +80,12 @@ def _sections(study: Study) -> Iterator[str]:
         yield _chart(study, "k", "disparity", convergence=percent)
     else:
         yield "<p>Run with <code>--edges</code> or <code>--labels</code> to see this.</p>"
-    yield "<h2>The elbow</h2><p>The K whose sum of squares lies furthest below the dashed line.</p>"
-    yield _elbow_chart(study)
+    if study.job.request.options.method == "spatial":
+        yield "<h2>Choosing K</h2><p>The K whose mixture fits best, once each class has been paid for.</p>"
+        yield _likelihood_chart(study.choice)
+    else:
+        yield "<h2>The elbow</h2><p>The K whose sum of squares lies furthest below the dashed line.</p>"
+        yield _elbow_chart(study.choice)
 
 
 def _chart(study: Study, x: str, y: str, **fixed: Any) -> str:
@@ -107,17 +111,28 @@ def _chart(study: Study, x: str, y: str, **fixed: Any) -> str:
     return _embedded(figure, f"{_AXIS_NAMES[y]} against {_AXIS_NAMES[x]}")
 
 
-def _elbow_chart(study: Study) -> str:
-    figure = Figure(figsize=(6, 3.3), layout="constrained")
-    axes, sums = figure.subplots(), np.minimum.accumulate(study.elbow_sums)
+def _elbow_chart(choice: Choice) -> str:
+    sums = np.minimum.accumulate(choice.scores)
     shares = np.maximum(sums / (sums[0] or 1), 1e-9)
-    axes.semilogy(AUTO_CLASSES, shares, marker="o", color=_COLOURS["informed"])
-    axes.plot([AUTO_CLASSES[0], AUTO_CLASSES[-1]], shares[[0, -1]], linestyle="--", color="grey")
+    axes = _against_k(choice, shares, "Sum of squares, relative to K = 1")
+    axes.plot([choice.tried[0], choice.tried[-1]], shares[[0, -1]], linestyle="--", color="grey")
+    axes.set_yscale("log")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("")
-    axes.axvline(study.auto_k, color=_COLOURS["random"])
-    axes.set(xlabel=_AXIS_NAMES["k"], ylabel="Sum of squares, relative to K = 1", xticks=AUTO_CLASSES)
-    return _embedded(figure, "Sum of squares against K")
+    return _embedded(axes.figure, "Sum of squares against K")
+
+
+def _likelihood_chart(choice: Choice) -> str:
+    axes = _against_k(choice, np.subtract(choice.scores, max(choice.scores)), "Log likelihood, relative to the best")
+    return _embedded(axes.figure, "Likelihood against K")
+
+
+def _against_k(choice: Choice, values: Array, label: str) -> Any:
+    axes = Figure(figsize=(6, 3.3), layout="constrained").subplots()
+    axes.plot(choice.tried, values, marker="o", color=_COLOURS["informed"])
+    axes.axvline(choice.k, color=_COLOURS["random"])
+    axes.set(xlabel=_AXIS_NAMES["k"], ylabel=label, xticks=choice.tried)
+    return axes
 
 
 def _embedded(figure: Figure, description: str) -> str:

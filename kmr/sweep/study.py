@@ -13,7 +13,6 @@ from kmr.inputs.references import Reference
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Outline, agreement, match
 from kmr.method import paper
-from kmr.method.choose_k import choose_k
 from kmr.method.methods import Method, prepare_method
 from kmr.method.paper import Classes
 from kmr.options import Options, SweepAxes
@@ -43,7 +42,7 @@ class Study:
         """The column that compares a run with the references."""
 
         method = prepare_method(job.stored, replace(options, blur_bands=None), job.physical)
-        self.auto_k, self.elbow_sums = choose_k(method.spectra, options.seed)
+        self.choice = method.choose_k(options.seed)
         starts = [(init, seed) for init in axes.init for seed in range(1 if init == "informed" else axes.seeds)]
         total, done = len(self.sizes) * len(starts) * len(axes.k), itertools.count(1)
         for size in self.sizes:
@@ -59,7 +58,7 @@ class Study:
     def recommended_k(self) -> int:
         """With references, the K of the best score. Without, what `-k auto` picks."""
         if not self.references:
-            return self.auto_k
+            return self.choice.k
         rows = self.select(bands=self.sizes[0], init=self.axes.init[0], convergence=self.convergence)
         best = min if self.score == "disparity" else max
         return best(self.axes.k, key=lambda k: np.mean([row[self.score] for row in rows if row["k"] == k]))

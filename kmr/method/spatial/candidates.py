@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr.kernels.records import Array
+from kmr.method.choose_k import Choice
 from kmr.method.information import normalized_mutual_information
 from kmr.method.initialise import initial_centers
 from kmr.method.iterate import Run, converge
@@ -18,6 +19,9 @@ from kmr.options import Options
 
 SAMPLE_PIXELS = 8192
 _FEWEST_STARTS = 6
+_AUTO_CLASSES = range(2, 17)
+_PRICE_OF_A_CLASS = 0.06
+"""In nats for each pixel."""
 _PARTNER_DISTANCE = 8
 _SIZEABLE = 0.02
 """Of an even share of the pixels."""
@@ -54,10 +58,19 @@ class Sample:
         starts = [] if given is None else [_projected(given, self._start_space)[:, 0].T.astype(np.float64)]
         count = options.restarts if starts else max(options.restarts, _FEWEST_STARTS)
         starts += [initial_centers(self._for_k_means, k, options, restart) for restart in range(len(starts), count)]
-        candidates = (self.candidate(start, k, options) for start in starts)
+        candidates = (self._candidate(start, k, options) for start in starts)
         return max(candidates, key=lambda candidate: (candidate.sizeable, round(candidate.coherence, 9)))
 
-    def candidate(self, start: Array, k: int, options: Options) -> Candidate:
+    def choose_k(self, seed: int) -> Choice:
+        """The K with the best classification likelihood, less a price for each class."""
+        options, scores = Options(seed=seed), []
+        for k in _AUTO_CLASSES:
+            starts = (initial_centers(self._for_k_means, k, options, restart) for restart in range(2))
+            fit = max(self._candidate(start, k, options).mixture.likelihood for start in starts)
+            scores.append(round(fit - _PRICE_OF_A_CLASS * k, 9))
+        return Choice(_AUTO_CLASSES[int(np.argmax(scores))], _AUTO_CLASSES, scores)
+
+    def _candidate(self, start: Array, k: int, options: Options) -> Candidate:
         partition = Partition(self._for_k_means, start, k)
         run = next(converge(partition, [options.convergence], options.max_iter))
         mixture = Mixture.fit(self.points, partition.labels().astype(np.int64) - 1, self._brightening)

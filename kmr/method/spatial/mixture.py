@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr.kernels.records import Array
+from kmr.method.information import entropy
 from kmr.method.mnf import rounded
 from kmr.method.projection import Projection
 from kmr.method.spatial.components import NOISE
@@ -40,6 +41,11 @@ class Mixture:
             weights = np.exp(scores.clip(min=-50, out=scores), out=scores)
             weights /= weights.sum(axis=0)
         return mixture
+
+    @property
+    def likelihood(self) -> float:
+        """The mean log probability of a point together with its class, but for a constant."""
+        return float(-np.linalg.slogdet(self.covariance)[1] / 2 - entropy(self.shares))
 
     def scores(self, points: Array) -> Array:
         """For each class and point, its log probability but for a term that all classes share."""

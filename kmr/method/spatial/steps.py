@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kmr.kernels.records import Array
+from kmr.method.choose_k import Choice
 from kmr.method.classifier import CLASSES, Classifier, SpatialRule, store_classes, tally_classes
 from kmr.method.iterate import Run
 from kmr.method.linear import Linear
@@ -38,15 +39,21 @@ class SpatialMethod:
         stage = self.spectra.blocks.monitor.stage
         if given is not None:
             given = self._smoothing.projection.apply(given.T[:, None], tuple(range(given.shape[1])))[:, 0].T
+        k = options.classes if given is None else len(given)
+        if options.k == "auto":
+            with stage("cluster"):
+                k = self.choose_k(options.seed).k
         for percent in sorted(percents or [options.convergence], reverse=True):
             with stage("cluster"):
-                k = options.classes if given is None else len(given)
                 # 3. Run k-means from several starts. 4. Refine each as a mixture. 5. Keep the most coherent.
                 best = self._sample.best(k, replace(options, convergence=percent), given)
                 decider = self._decider(best.mixture, options.sigma)  # 6. Find how far out a class's outliers begin.
             with stage("classify"):
                 classes = self._numbered(decider, best.run)  # 7. Classify every pixel, and number the classes.
             yield classes
+
+    def choose_k(self, seed: int) -> Choice:
+        return self._sample.choose_k(seed)
 
     def _decider(self, mixture: Mixture, sigmas: float | None) -> Classifier:
         space, centers = mixture.as_centers(self._sample.origin)
