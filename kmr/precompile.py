@@ -34,7 +34,7 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
             }
             with tempfile.TemporaryDirectory() as scratch:
                 extras: dict[str, Any] = {
-                    "table": True,
+                    "confidence": True,
                     "band_stats": True,
                     "polygons": has_extra("polygons"),
                 }
@@ -43,7 +43,8 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
             settings["init"] = "informed"
             segment(values.astype(dtype), **settings)
         for standardize in (False, True):
-            segment(values.astype(dtype), method="spatial", standardize=standardize)
+            with tempfile.TemporaryDirectory() as scratch:
+                segment(values.astype(dtype), scratch, method="spatial", standardize=standardize, confidence=True)
             segment(values.astype(dtype), mnf=2, standardize=standardize)
         # Only a larger scene of many bands is sketched.
         for k in (5, 255):

@@ -67,6 +67,7 @@ class ApplySettings(InfoSettings, total=False):
     levels: str | Sequence[float] | None
     format: Literal["GTiff", "COG", "ENVI"]
     co: Mapping[str, str] | Sequence[str]
+    confidence: bool
     table: bool
     band_stats: bool
     polygons: bool

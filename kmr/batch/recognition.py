@@ -31,7 +31,7 @@ _OTHER_SUFFIXES = re.compile(
 )
 _OWN_JSON = ("_model.json", "_summary.json")
 _OUTPUT_NAME = re.compile(
-    r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|levels\.tif|preview\.png|regions\.gpkg)", re.DOTALL
+    r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|(?:levels|confidence)\.tif|preview\.png|regions\.gpkg)", re.DOTALL
 )
 
 

@@ -24,7 +24,7 @@ from kmr.pipeline.summary import CLOUDED, stored_summary
 
 _DEFAULTS = Request(Options(), Resources()).record()
 """What a summary that predates an option was made with."""
-_LIKE_AN_OUTPUT = re.compile(r"(.*)_(?:classes|regions|levels|preview|model|summary)\.[^/]*", re.DOTALL)
+_LIKE_AN_OUTPUT = re.compile(r"(.*)_(?:classes|regions|levels|confidence|preview|model|summary)\.[^/]*", re.DOTALL)
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
 OUTSIDE = "outside"

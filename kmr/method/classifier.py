@@ -35,6 +35,10 @@ class Classifier:
         """The classifier whose nearest center gives a pixel's class."""
         return self.spatial.decider if self.spatial else self
 
+    def on_bands(self, bands: tuple[int, ...]) -> "Classifier":
+        """For a scene that has the same bands in other places."""
+        return replace(self, features=replace(self.features, bands=bands))
+
     def renumbered(self, order: Array) -> "Classifier":
         """With its rows in this order."""
         return replace(

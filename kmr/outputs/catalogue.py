@@ -1,6 +1,7 @@
 """Every output, in the order of writing."""
 
 from kmr.options import Options
+from kmr.outputs.confidence import Confidence
 from kmr.outputs.levels import Levels
 from kmr.outputs.maps import Maps
 from kmr.outputs.output import Output
@@ -8,7 +9,7 @@ from kmr.outputs.polygons import Polygons
 from kmr.outputs.preview import Preview
 from kmr.outputs.table import Table
 
-OUTPUTS: tuple[Output, ...] = (Maps(), Levels(), Table(), Preview(), Polygons())
+OUTPUTS: tuple[Output, ...] = (Maps(), Levels(), Confidence(), Table(), Preview(), Polygons())
 """Polygons come last: Arrow reserves whatever address space it can get, and leaves none to load another library."""
 
 

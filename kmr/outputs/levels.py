@@ -7,12 +7,11 @@ import numpy as np
 
 from kmr.engine.blocks import Block, block_pixels
 from kmr.engine.memory import Need
-from kmr.files.gdal import compression_threads
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.method.grow import ids_by_level, paint
 from kmr.options import Options
-from kmr.outputs.map_formats import TILE, MapFormat, MapTarget
+from kmr.outputs.map_formats import LEVEL, TILE, MapTarget
 from kmr.outputs.output import Output, Segmentation
 
 _BYTES_PER_ID = 8
@@ -31,16 +30,11 @@ class Levels(Output):
         return Need(shared=per_pixel * min(scene.grid.rows, TILE) * scene.grid.cols, per_thread=strip, per_result=strip)
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
-        options, regions, grid = result.options, result.regions, result.scene.grid
-        kind = MapFormat("GTiff", {}) if options.format == "ENVI" else MapFormat.of(options)
-        threads = compression_threads(regions.blocks.threads.count)
-        scales = [options.merge_scale * level for level in options.levels or ()]
-        MapTarget(kind, (grid.rows, grid.cols), grid.georeference, threads).write_levels(
-            path_of(*self.suffixes(options)),
-            scales,
-            regions.dtype,
-            regions.blocks.map(_strip, len(scales), regions.dtype),
-        )
+        options, regions = result.options, result.regions
+        names = [f"{LEVEL} {options.merge_scale * level:g}" for level in options.levels or ()]
+        target = MapTarget.of(result.scene, options, regions.blocks.threads.count)
+        strips = regions.blocks.map(_strip, len(names), regions.dtype)
+        target.write_bands(path_of(*self.suffixes(options)), names, regions.dtype, 0, strips)
 
 
 def _strip(block: Block, levels: int, dtype: np.dtype) -> Array:

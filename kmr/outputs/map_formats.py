@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -13,17 +13,20 @@ import rasterio.shutil
 
 from kmr.errors import InputError, OutputError, UsageError
 from kmr.files.access import LocalFile
-from kmr.files.gdal import gdal_session, open_dataset
+from kmr.files.gdal import compression_threads, gdal_session, open_dataset
 from kmr.files.standins import Location
 from kmr.inputs.formats import envi
 from kmr.inputs.formats.tiff import TiffImage
 from kmr.inputs.grid import Georeference
+from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.options import Options
 from kmr.outputs.palette import class_colours, class_names
 
 TILE = 256
-_LEVEL = "region at merge scale"
+LEVEL, CONFIDENCE = "region at merge scale", "confidence"
+"""Band names by which kmr knows its own files."""
+_OWN_NAMES = ("class",), ("region",), (CONFIDENCE,)
 _LOSSLESS = {"NONE", "DEFLATE", "LZW", "ZSTD", "LZMA", "PACKBITS", "LERC", "LERC_DEFLATE", "LERC_ZSTD"}
 _ALTERS_VALUES = {"NBITS", "DISCARD_LSB", "MAX_Z_ERROR", "MAX_Z_ERROR_OVERVIEW", "PIXELTYPE", "PHOTOMETRIC", "ALPHA"}
 _ALTERS_VALUES |= {"BYTE_ORDER"}
@@ -73,6 +76,10 @@ class MapTarget:
     georeference: Georeference
     threads: int
 
+    @classmethod
+    def of(cls, scene: Scene, options: Options, threads: int) -> "MapTarget":
+        return cls(MapFormat.of(options), scene.shape[1:], scene.grid.georeference, compression_threads(threads))
+
     def write(self, paths: list[Path], classes: int, dtypes: Iterable[np.dtype], strips: Iterable[tuple]) -> None:
         """`paths`, `dtypes` and each of `strips` give the class map and then the region map."""
         with gdal_session("cannot write the maps (is the disk full?)", OutputError):
@@ -87,14 +94,15 @@ class MapTarget:
             for path, count in zip(paths, (classes, None), strict=True):
                 self._finish(path, count)
 
-    def write_levels(self, path: Path, scales: list[float], dtype: np.dtype, strips: Iterable[Array]) -> None:
-        """A GeoTIFF with a region map for each merge scale. Strips are (levels, rows, cols)."""
-        with gdal_session("cannot write the levels (is the disk full?)", OutputError):
-            with self._create(path, dtype, [f"{_LEVEL} {scale:g}" for scale in scales]) as dataset:
+    def write_bands(self, path: Path, names: list[str], dtype: np.dtype, nodata: int, strips: Iterable[Array]) -> None:
+        """A further raster, which is a GeoTIFF even if the maps are not. Strips are (bands, rows, cols)."""
+        target = replace(self, format=MapFormat("GTiff", {})) if self.format.name == "ENVI" else self
+        with gdal_session(f"cannot write {path.name} (is the disk full?)", OutputError):
+            with target._create(path, dtype, names, nodata) as dataset:
                 writer = _StripWriter(dataset)
                 for strip in strips:
                     writer.add(strip)
-            self._finish(path, None)
+            target._finish(path, None)
 
     def _writer(
         self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, classes: int | None
@@ -108,11 +116,13 @@ class MapTarget:
         dataset.close()
         return stack.enter_context(path.open("wb")).write
 
-    def _create(self, path: Path, dtype: np.dtype, bands: list[str]) -> Any:
+    def _create(self, path: Path, dtype: np.dtype, bands: list[str], nodata: int = 0) -> Any:
         rows, cols = self.shape
         options = self.format.creation_options(self.shape, self.threads)
         options = {"INTERLEAVE": "BAND", **options} if len(bands) > 1 else options
-        dataset = open_dataset(path, "w", width=cols, height=rows, count=len(bands), dtype=dtype, nodata=0, **options)
+        dataset = open_dataset(
+            path, "w", width=cols, height=rows, count=len(bands), dtype=dtype, nodata=nodata, **options
+        )
         self.georeference.write_to(dataset)
         dataset.descriptions = bands
         return dataset
@@ -217,5 +227,5 @@ def is_own_map(path: Path) -> bool:
             return bool(header and header.fields.get("description", "").startswith("{kmr "))
         location = Location(str(path.absolute()))
         with gdal_session("no map"), open_dataset(location.opened, driver="GTiff") as dataset:
-            return dataset.descriptions in (("class",), ("region",)) or str(dataset.descriptions[0]).startswith(_LEVEL)
+            return dataset.descriptions in _OWN_NAMES or str(dataset.descriptions[0]).startswith(LEVEL)
     return False

@@ -9,7 +9,7 @@ import numpy as np
 
 from kmr.engine.memory import Need
 from kmr.errors import OutputError, UsageError
-from kmr.files.gdal import complaints, compression_threads, gdal_session, open_dataset
+from kmr.files.gdal import complaints, gdal_session, open_dataset
 from kmr.inputs.grid import Georeference
 from kmr.inputs.scene import Scene
 from kmr.method.nearest.assign import label_dtype
@@ -33,17 +33,13 @@ class Maps(Output):
         return _CACHE + Need(shared=_BYTES_PER_PIXEL * min(scene.grid.rows, TILE) * scene.grid.cols)
 
     def check(self, scene: Scene, options: Options, bands: int, scratch: Path) -> None:
-        _rehearse(_target(scene, options, 1), scratch)
+        _rehearse(MapTarget.of(scene, options, 1), scratch)
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
         regions, classes = result.regions, result.summary["k"]
-        target = _target(result.scene, result.options, regions.blocks.threads.count)
+        target = MapTarget.of(result.scene, result.options, regions.blocks.threads.count)
         paths = list(map(path_of, target.format.map_suffixes))
         target.write(paths, classes, (label_dtype(classes), regions.dtype), regions.strips())
-
-
-def _target(scene: Scene, options: Options, threads: int) -> MapTarget:
-    return MapTarget(MapFormat.of(options), scene.shape[1:], scene.grid.georeference, compression_threads(threads))
 
 
 def _rehearse(target: MapTarget, folder: Path) -> None:

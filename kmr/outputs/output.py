@@ -12,6 +12,7 @@ from kmr.engine.store import SpillingStore
 from kmr.inputs.scene import Scene
 from kmr.measures.ground import ground_of
 from kmr.measures.regions import Measurements
+from kmr.method.classifier import Classifier
 from kmr.method.grow import Regions
 from kmr.method.linear import Linear
 from kmr.options import Options
@@ -36,6 +37,12 @@ class Segmentation:
     def bands(self) -> tuple[int, ...]:
         """The used bands, from 0."""
         return tuple(band - 1 for band in self.summary["bands_used"])
+
+    @property
+    def classifier(self) -> Classifier:
+        """The model's, for this scene's bands."""
+        assert self.model
+        return self.model.classifier.on_bands(self.bands)
 
     @functools.cached_property
     def measurements(self) -> Measurements:

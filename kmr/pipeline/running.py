@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from kmr.engine.blocks import Block
@@ -63,7 +62,7 @@ def fit_scenes(
 
 def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
     model, classes = _classify(job)
-    if model.classifier.spatial:
+    if model.classifier.spatial and not job.request.options.confidence:
         job.blocks.apply(Block.drop, COMPONENTS)
     if job.request.options.merges:
         regions, tally = _merge(job, classes)
@@ -86,7 +85,7 @@ def _classify(job: Job) -> tuple[Model, Classes]:
     request, blocks, bands = job.request, job.blocks, job.selection.bands
     if model := request.model:
         with blocks.monitor.stage("classify"):
-            classifier = replace(model.classifier, features=replace(model.classifier.features, bands=bands))
+            classifier = model.classifier.on_bands(bands)
             tally = classifier.apply(blocks)
         _require_fitting(job, 1 - tally.counts.sum() / job.valid_pixels)
         return model, Classes(Spectra(blocks, classifier.features, job.selection.valid), classifier, tally)

@@ -1,0 +1,29 @@
+"""How clearly each pixel belongs to the class that the map gives it."""
+
+import numpy as np
+
+from kmr import kernels
+from kmr.engine.blocks import Block
+from kmr.kernels.records import LANES, Array
+from kmr.method.classifier import CLASSES, Classifier
+
+NO_CONFIDENCE = 255
+"""For nodata."""
+
+
+@np.errstate(all="ignore")
+def confidence_of(block: Block, classifier: Classifier) -> Array:
+    """100 * (1 - d1 / d2), for the distances to the pixel's own class and to the nearest other, as (rows, cols).
+
+    It is 0 for a reject, and for a pixel that merging took from its nearest class.
+    """
+    classes = block.get(CLASSES)
+    confidence = np.full(block.size, NO_CONFIDENCE, np.uint8)
+    if classes.any():
+        decider, distances = classifier.decider, np.empty((2, block.size + LANES))
+        centers, owners = np.ascontiguousarray(decider.centers), np.arange(1, len(decider.centers) + 1)
+        kernels.nearest_rivals(decider.features.pixels(block), classes, centers, owners, *distances)
+        own, other = distances[:, : block.size]
+        ratios = np.sqrt(np.fmin(np.divide(own, other, out=own), 1, out=own), out=own)
+        np.copyto(confidence, np.rint(100 - 100 * ratios), "unsafe", where=classes > 0)
+    return confidence.reshape(block.shape)
