@@ -45,9 +45,9 @@ def log_probabilities(points, means, covariance, shares):
 
 def mixture(points, labels, brightening):
     """Means, covariance and shares."""
-    floor = 0.05 * np.cov(points.T, bias=True) + 0.2 * 16**2 * np.eye(len(brightening))
+    floor = 0.025 * np.cov(points.T, bias=True) + 0.2 * 16**2 * np.eye(len(brightening))
     weights = np.eye(labels.max() + 1)[labels]
-    for _ in range(15):
+    for _ in range(25):
         shares, means = weights.mean(axis=0), [np.average(points, 0, own) for own in weights.T]
         within = sum(
             share * np.cov(points.T, aweights=own, bias=True) for share, own in zip(shares, weights.T, strict=True)

@@ -10,10 +10,10 @@ from kmr.method.mnf import rounded
 from kmr.method.projection import Projection
 from kmr.method.spatial.components import NOISE
 
-_ROUNDS = 15
+_ROUNDS = 25
 _SHADING = 0.05
 """How much a class is taken to vary in brightness alone, on a log scale."""
-_NOISE_SHARE, _SCENE_SHARE = 0.2, 0.05
+_NOISE_SHARE, _SCENE_SHARE = 0.2, 0.025
 """Of the noise and of the scene's variance: added to a class's own, so that no class forms around a smoothed patch."""
 
 
