@@ -15,6 +15,7 @@ from harness import KMR, arguments, heading, row, timed
 SCENES = {"cube": (200, 600, 600), "wide": (4, 2000, 2000)}
 OPTIONS = ["", "--format COG", "--format ENVI", "--table", "--band-stats", "--polygons", "--band-stats --polygons"]
 OPTIONS += ["--preview", "--min-size 20", "--merge auto", "--merge 50", "--levels 0.3,1,3", "--standardize"]
+OPTIONS += ["--mnf 8", "--method spatial", "--method spatial --confidence -k 100", "--confidence"]
 EVALUATED_SIDE, STATED_BYTES_PER_PIXEL, START_MB = 3200, 40, 130
 
 
