@@ -10,14 +10,10 @@ import numpy as np
 from kmr.errors import InputError
 from kmr.files.documents import read_text
 from kmr.inputs.scene import Scene
+from kmr.inputs.tables import MEANT_AS_NUMBER, read_number, split_rows
 from kmr.kernels.records import Array
 from kmr.options import MAX_CLASSES
 
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_MEANT_AS_NUMBER = re.compile(
-    r"[+-]?([\d.,' \xa0]*\d\.?(e[+-]?\d+)?|nan|inf(inity)?|#?n/?a|#[\w/]+[!?])", re.IGNORECASE
-)
 _HEADING_WORDS = re.compile(r"(wavelengths?|bands?|class|name|label|id|nm)\b\W*(\(?[nu]m\)?)?", re.IGNORECASE)
 _SUMMING_WORDS = re.compile(r"(grand )?(totals?|sums?|means?|averages?)\W*", re.IGNORECASE)
 
@@ -65,17 +61,17 @@ def read_centers(source: Any) -> GivenCenters:
 
 def _parse(name: str, text: str) -> tuple[list[list[float]], list[str]]:
     """Titles and a heading above the numbers, a row of totals below, and columns with no number are passed over."""
-    rows, heading = _split(text), []
-    while rows and (_HEADING_WORDS.fullmatch(rows[0][1][0]) or not any(map(_MEANT_AS_NUMBER.fullmatch, rows[0][1]))):
+    rows, heading = split_rows(text), []
+    while rows and (_HEADING_WORDS.fullmatch(rows[0][1][0]) or not any(map(MEANT_AS_NUMBER.fullmatch, rows[0][1]))):
         heading = rows.pop(0)[1]
     if len(rows) > 1 and any(map(_SUMMING_WORDS.fullmatch, rows[-1][1])):
         rows.pop()
     width = max([len(heading), *(len(cells) for _, cells in rows)])
     heading, *table = (cells + [""] * (width - len(cells)) for cells in (heading, *(cells for _, cells in rows)))
-    columns = [column for column in range(width) if any(_MEANT_AS_NUMBER.fullmatch(cells[column]) for cells in table)]
+    columns = [column for column in range(width) if any(MEANT_AS_NUMBER.fullmatch(cells[column]) for cells in table)]
     has_commas = any("," in cells[column] for cells in table for column in columns)
     values = [
-        [_number(f"{name}, line {line}", cells[column], has_commas) for column in columns]
+        [read_number(f"{name}, line {line}", cells[column], has_commas) for column in columns]
         for (line, _), cells in zip(rows, table, strict=True)
     ]
     if len(values) > 2 and len(columns) > 1 and np.allclose(values[-1], np.sum(values[:-1], axis=0), rtol=1e-4, atol=0):
@@ -83,21 +79,3 @@ def _parse(name: str, text: str) -> tuple[list[list[float]], list[str]]:
             f"{name}, line {rows[-1][0]}, is the sum of the lines above it: remove it, or move it up if it is a center"
         )
     return values, [heading[column] for column in columns] if any(heading) else []
-
-
-def _split(text: str) -> list[tuple[int, list[str]]]:
-    """Each line's number and cells, but for blank lines and comments."""
-    lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1) if line.strip(',;\t" ')]
-    lines = [(number, line) for number, line in lines if not re.match(r'"?#(?!N/A|[A-Z/0]+[!?])', line)]
-    numeric = [line for _, line in lines if re.search(r"\d", line)]
-    delimiter = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in numeric) > len(numeric)), " ")
-    readers = ((number, csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for number, line in lines)
-    return [(number, [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in next(row)]) for number, row in readers]
-
-
-def _number(where: str, cell: str, has_commas: bool) -> float:
-    if not _NUMBER.fullmatch(cell):
-        raise InputError(f"{where}: {cell[:40]!r} is not a plain, finite number" if cell else f"{where} lacks a value")
-    if _GROUPED.fullmatch(cell) or (has_commas and "." in cell):
-        raise InputError(f"{where}: the decimal mark in {cell!r} is unclear: use points, and no thousands separators")
-    return float(cell.replace(",", "."))

@@ -1,0 +1,28 @@
+"""Cells and numbers of a CSV as people and spreadsheets save it."""
+
+import csv
+import re
+
+from kmr.errors import InputError
+
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+MEANT_AS_NUMBER = re.compile(r"[+-]?([\d.,' \xa0]*\d\.?(e[+-]?\d+)?|nan|inf(inity)?|#?n/?a|#[\w/]+[!?])", re.IGNORECASE)
+
+
+def split_rows(text: str) -> list[tuple[int, list[str]]]:
+    """Each line's number and cells, but for blank lines and comments."""
+    lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1) if line.strip(',;\t" ')]
+    lines = [(number, line) for number, line in lines if not re.match(r'"?#(?!N/A|[A-Z/0]+[!?])', line)]
+    numeric = [line for _, line in lines if re.search(r"\d", line)]
+    delimiter = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in numeric) > len(numeric)), " ")
+    readers = ((number, csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for number, line in lines)
+    return [(number, [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in next(row)]) for number, row in readers]
+
+
+def read_number(where: str, cell: str, has_commas: bool) -> float:
+    if not _NUMBER.fullmatch(cell):
+        raise InputError(f"{where}: {cell[:40]!r} is not a plain, finite number" if cell else f"{where} lacks a value")
+    if _GROUPED.fullmatch(cell) or (has_commas and "." in cell):
+        raise InputError(f"{where}: the decimal mark in {cell!r} is unclear: use points, and no thousands separators")
+    return float(cell.replace(",", "."))
