@@ -2,16 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kmr.errors import InputError, require_extra
+from kmr.errors import InputError
 from kmr.files.gdal import gdal_session
-from kmr.files.sidecars import files_behind
 from kmr.files.stamps import stamp_file
-from kmr.files.standins import literal_folder
 from kmr.inputs.fill import looks_like_fill
 from kmr.inputs.grid import Grid, same_crs
 from kmr.inputs.readers.derived import FlagReader
@@ -19,11 +16,8 @@ from kmr.inputs.readers.polygons import Polygon, PolygonReader
 from kmr.inputs.readers.regrid import onto
 from kmr.inputs.readers.stack import StackReader
 from kmr.inputs.scene import Scene, check_limits
+from kmr.inputs.vectors import read_vectors
 from kmr.kernels.records import Array
-from kmr.platform.host import ignoring_warnings
-
-_SIDES_PER_SPAN = 64
-"""Long sides are cut up before they change CRS, in which they may be curves."""
 
 
 class OutsideError(InputError):
@@ -43,50 +37,33 @@ class Area:
 
     @classmethod
     def read(cls, path: str, option: str = "--aoi") -> "Area":
-        require_extra("polygons", option)
-        import pyogrio
-        import shapely
-
-        file = Path(path).absolute()
-        if not file.exists():
-            raise InputError(f"cannot read {path}: No such file or directory")
-        try:
-            with literal_folder(file.parent) as folder, ignoring_warnings():
-                layers = [
-                    name for name, kind in pyogrio.list_layers(folder / file.name) if kind and "Point" not in kind
-                ]
-                if len(layers) > 1:
-                    raise InputError(f"{path} has several layers ({', '.join(layers)}): save the one that you mean")
-                about, _, geometries, _ = pyogrio.raw.read(folder / file.name, *layers, columns=[], force_2d=True)
-            members, features = shapely.get_parts(shapely.from_wkb(geometries, on_invalid="fix"), return_index=True)
-            parts, owners = shapely.get_parts(members, return_index=True)
-        except (RuntimeError, UnicodeError, shapely.errors.ShapelyError) as error:
-            raise InputError(f"cannot read {path} as polygons: {error}") from error
-        is_area = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & (shapely.area(parts) > 0)
-        parts, features = parts[is_area], features[owners[is_area]]
-        if not len(parts):
+        found = read_vectors(path, option)
+        if not found.polygons:
             raise InputError(f"{path} holds no polygon")
-        parts = shapely.segmentize(
-            parts, np.ptp(shapely.total_bounds(parts).reshape(2, 2), axis=0).max() / _SIDES_PER_SPAN
-        )
-        polygons: list[Polygon] = [list(map(shapely.get_coordinates, shapely.get_rings(part))) for part in parts]
-        return cls(path, polygons, features.tolist(), about["crs"], tuple(files_behind(str(file))))
+        return cls(path, found.polygons, found.polygon_features.tolist(), found.crs, found.files)
 
     def placed_in(self, crs: Any, scene: str) -> "Area":
-        from rasterio.crs import CRS
-        from rasterio.warp import transform
-
-        if not self.crs or (crs and same_crs(CRS.from_user_input(self.crs), crs)):
+        if not self.crs or not self.polygons:
             return self
-        if not crs:
-            raise InputError(f"{scene} has no CRS, so {self.name} cannot be placed on it")
         rings = [ring for polygon in self.polygons for ring in polygon]
-        with gdal_session(f"cannot place {self.name} on {scene}", OutsideError):
-            points = np.column_stack(transform(self.crs, crs, *np.concatenate(rings).T))
+        points = placed_points(np.concatenate(rings), self.crs, crs, self.name, scene)
         moved = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
         polygons: list[Polygon] = [[next(moved) for _ in polygon] for polygon in self.polygons]
         kept = [index for index, polygon in enumerate(polygons) if np.isfinite(polygon[0]).all()]
         return replace(self, polygons=[polygons[n] for n in kept], features=[self.features[n] for n in kept], crs=crs)
+
+
+def placed_points(points: Array, theirs: Any, ours: Any, name: str, scene: str) -> Array:
+    """Rows of (x, y) in the scene's CRS. Points with no CRS of their own are taken to be in it already."""
+    from rasterio.crs import CRS
+    from rasterio.warp import transform
+
+    if not theirs or not len(points) or (ours and same_crs(CRS.from_user_input(theirs), ours)):
+        return points
+    if not ours:
+        raise InputError(f"{scene} has no CRS, so {name} cannot be placed on it")
+    with gdal_session(f"cannot place {name} on {scene}", OutsideError):
+        return np.column_stack(transform(theirs, ours, *points.T))
 
 
 def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, area: Area | None) -> Scene:

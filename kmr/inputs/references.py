@@ -16,15 +16,15 @@ from kmr.inputs.missing import is_missing
 from kmr.inputs.opening import describe_map
 from kmr.inputs.readers.handles import Handles
 from kmr.inputs.readers.polygons import PolygonReader
-from kmr.inputs.readers.reader import Reader
+from kmr.inputs.readers.reader import Reader, Window
 from kmr.inputs.scene import Scene
+from kmr.inputs.vectors import VECTOR_SUFFIXES
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Outline
 
 BYTES_PER_PIXEL = 40
 """What a comparison may hold."""
 _LEAST_EDGES_PER_RIM = 0.1
-_POLYGON_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def describe_references(grid: Scene, edges: Any, labels: Any) -> list[tuple[Scen
     )
     if edges and labels is not None:
         raise UsageError("give --edges or --labels, not both")
-    if isinstance(labels, str | os.PathLike) and os.fspath(labels).lower().endswith(_POLYGON_SUFFIXES):
+    if isinstance(labels, str | os.PathLike) and os.fspath(labels).lower().endswith(VECTOR_SUFFIXES):
         return [(_rasterised(Area.read(os.fspath(labels), "--labels"), grid), True)]
     found = [describe_map(source) for source in (edges if labels is None else [labels])]
     for scene in found:
@@ -77,8 +77,13 @@ def read_reference(scene: Scene, holds_labels: bool, unlabelled: float | None = 
 
 
 def read_labels(scene: Scene, unlabelled: float | None) -> tuple[Array, Array]:
-    """One value per pixel, where each colour of an RGB picture is a label."""
-    cube = read_whole(scene.reader)
+    with contextlib.closing(Handles()) as handles:
+        return labels_in(scene, scene.reader.whole, unlabelled, handles)
+
+
+def labels_in(scene: Scene, window: Window, unlabelled: float | None, handles: Handles) -> tuple[Array, Array]:
+    """One value per pixel, where each colour of an RGB picture is a label; and which pixels have one."""
+    cube = scene.reader.fetch(window._replace(bands=scene.reader.whole.bands), handles)
     planes = [plane for index, plane in enumerate(cube) if index not in scene.alpha_bands]
     if len(planes) > 1 and (len(planes) != 3 or cube.dtype != np.uint8):
         raise InputError(f"{scene.name} has {len(cube)} bands, but a map of regions or labels has one, or RGB colours")
@@ -89,7 +94,7 @@ def read_labels(scene: Scene, unlabelled: float | None) -> tuple[Array, Array]:
     for index in scene.alpha_bands:
         valid &= cube[index] != 0
     if scene.gaps:
-        valid &= ~read_whole(scene.gaps).any(axis=0)
+        valid &= ~scene.gaps.fetch(window._replace(bands=scene.gaps.whole.bands), handles).any(axis=0)
     return values, valid
 
 
