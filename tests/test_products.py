@@ -15,6 +15,7 @@ from products import (
     archive,
     landsat,
     landsat_cube,
+    qa_pixel,
     repeated,
     s2_cube,
     scl,
@@ -204,3 +205,12 @@ def test_info_shows_what_was_understood(tmp_path):
 def test_a_stacked_picture_is_left_out_by_its_name(tmp_path, cube):
     files = [write_raster(tmp_path / f"T_{name}.tif", part) for name, part in (("B02", cube[0]), ("TCI", cube[1:4]))]
     assert "left out bands 2-4 (TCI): a quality layer" in assert_classifies(files, cube[:1]).summary["notes"]
+
+
+def test_clouds_are_counted_apart_from_fill_and_from_the_area(tmp_path):
+    product = landsat(tmp_path)
+    clouds = np.isin(qa_pixel(), [2, 4, 8, 16])
+    assert kmr.segment(product).summary["cloud_pixels"] == clouds.sum() > 0
+    half = np.indices(clouds.shape)[1] < np.argwhere(clouds)[:, 1].mean()
+    assert kmr.segment(product, mask=half).summary["cloud_pixels"] == (clouds & half).sum()
+    assert kmr.segment(product, clouds="keep").summary["cloud_pixels"] is None

@@ -68,7 +68,8 @@ class Mask:
         else:
             _require_cover(raster, scene)
         masked = scene.with_mask(onto(reader, scene.grid, "all"), raster)
-        return replace(masked, masks_clouds=scene.masks_clouds or bool(layer))
+        clouds = scene.cloud_masks + (len(scene.masks),) * bool(layer and not keeps_clouds and not self.values)
+        return replace(masked, masks_clouds=scene.masks_clouds or bool(layer), cloud_masks=clouds)
 
     def _name_for(self, scene: Scene) -> str:
         if not scene.identity:

@@ -25,7 +25,7 @@ def mosaic(scenes: Sequence[Scene]) -> Scene:
     ]
     whole = replace(joined(scenes, "mosaic", "mosaicked"), bands=tuple(bands), reader=reader, gaps=None)
     check_limits(whole.name, whole.shape)
-    return replace(whole, masks=(CoverageReader(tiles, grid),))
+    return replace(whole, cloud_masks=(), masks=(CoverageReader(tiles, grid),))
 
 
 def _corner(first: Scene, scene: Scene) -> tuple[int, int]:

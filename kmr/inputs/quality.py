@@ -20,8 +20,9 @@ CLOUD_LAYERS = ("SCL", "MSK_CLASSI", *_BITS)
 
 
 def clear_reader(name: str, layer: Reader, keeps_clouds: bool = False) -> Reader:
-    """1 where a layer that is one of CLOUD_LAYERS shows a clear pixel."""
-    return FlagReader(layer, functools.partial(_is_clear, name.upper(), keeps_clouds))
+    """1 where a layer that is one of CLOUD_LAYERS shows a clear pixel. A second band has the clouds' pixels too."""
+    kept = (True,) if keeps_clouds else (False, True)
+    return FlagReader(layer, *(functools.partial(_is_clear, name.upper(), each) for each in kept))
 
 
 def _is_clear(name: str, keeps_clouds: bool, cube: Array) -> Array:

@@ -61,6 +61,8 @@ class Scene:
     is_reflectance: bool = False
     """Whether centers and means are reported after scale and offset, as a product's are, and not as stored."""
     masks_clouds: bool = False
+    cloud_masks: tuple[int, ...] = ()
+    """Which of `masks` hide clouds. If one hides more than those, a second band of it hides the rest alone."""
     finds_fill: bool = True
     """Whether to look for fill that is not declared."""
     chosen: tuple[int, ...] | None = None

@@ -33,6 +33,8 @@ class Selection:
     valid: list[int]
     """Per block."""
     notes: list[str]
+    clouded: int
+    """The pixels that only a cloud mask leaves out."""
 
     def describe_dropped(self) -> list[dict]:
         return [{"band": band + 1, "reason": reason} for band, reason in self.dropped.items()]
@@ -77,7 +79,7 @@ def select(blocks: Blocks, scenes: Sequence[Scene], require: Require) -> Selecti
             for scene, each in zip(scenes, surveys, strict=True)
         ]
         rules = [
-            Rules(_nodata(scene, bands), fill, tuple(alphas & {*scene.alpha_bands}))
+            Rules(_nodata(scene, bands), fill, tuple(alphas & {*scene.alpha_bands}), scene.cloud_masks)
             for scene, fill in zip(scenes, fills, strict=True)
         ]
         censuses = list(blocks.map(mark_valid, bands, each=(rules[owner] for owner in owners)))
@@ -105,7 +107,7 @@ def select(blocks: Blocks, scenes: Sequence[Scene], require: Require) -> Selecti
             notes.append(f"{removed:,} pixels are a collar of one colour: --nodata none keeps them")
     if (total := sum(scene.grid.size for scene in scenes)) > sum(valid):
         notes.append(f"left out {total - sum(valid):,} of {total:,} pixels: nodata, masked or fill")
-    return Selection(bands, dropped, valid, notes)
+    return Selection(bands, dropped, valid, notes, sum(census.clouded for census in censuses))
 
 
 def _why_not_read(scene: Scene, band: int) -> str:

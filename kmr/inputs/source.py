@@ -50,9 +50,13 @@ class SceneSource:
     def stored(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
         return self.pixels.cube(start, stop, bands)
 
-    def kept(self, start: int, stop: int, alpha_bands: tuple[int, ...]) -> Array | None:
-        """False where a mask hides all bands."""
-        shown = [plane != 0 for mask in self.masks for plane in _planes(mask, start, stop, (0,))]
+    def kept(self, start: int, stop: int, alpha_bands: tuple[int, ...], clouds: tuple[int, ...] = ()) -> Array | None:
+        """False where a mask hides all bands. Given `Scene.cloud_masks`, it keeps their clouds."""
+        shown = [
+            plane != 0
+            for place, mask in enumerate(self.masks)
+            for plane in _planes(mask, start, stop, (1,) * (1 in (mask.positions or ())) if place in clouds else (0,))
+        ]
         shown += [plane == 0 for plane in _planes(self.shared_gaps, start, stop, (0,))]
         shown += [plane != 0 for plane in _planes(self.pixels, start, stop, alpha_bands)]
         return np.logical_and.reduce(shown) if shown else None
@@ -98,7 +102,7 @@ class SceneLoader:
         loaded = loading.load(scene.reader, self.bands + scene.alpha_bands, (labels, labels + sketches), self.may_map)
         is_shared = scene.gaps is not None and len(scene.gaps.dtypes) == 1
         gaps = scene.gaps and loading.load(scene.gaps, (0,) if is_shared else self.bands)
-        masks = [loading.load(mask, (0,)) for mask in scene.masks]
+        masks = [loading.load(mask, mask.whole.bands) for mask in scene.masks]
         return SceneSource(loaded, scene.conversions, masks, *((gaps, None) if is_shared else (None, gaps)))
 
 

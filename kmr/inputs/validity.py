@@ -23,6 +23,7 @@ class Rules:
     fill: Fill
     alpha_masks: tuple[int, ...]
     """The bands, used or not, that hide a pixel where they are 0."""
+    cloud_masks: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Census:
     """The counts of one block's pixels."""
 
     valid: int
+    clouded: int
+    """Those that only a cloud mask leaves out."""
     with_data: int
     missing: Array
     """Per band, how many of the pixels that have any data lack it."""
@@ -46,19 +49,25 @@ def mark_valid(block: Block, bands: tuple[int, ...], rules: Rules) -> Census:
     first = np.ascontiguousarray(cube[positions[0]]) if cube.itemsize > 1 else None  # 8 bits have no markers.
     extremes = () if first is None else (float(np.fmin.reduce(first, None)), float(np.fmax.reduce(first, None)))
     may_be_flat = first is not None and rules.fill.flat and not min(extremes) > 0 and _has_flat(first, cube, positions)
-    missing = np.zeros(len(bands), np.int64)
-    if gaps is None and not may_be_flat and _surely_complete(cube, rules):
-        with_data = int(np.count_nonzero(valid))
-    else:
+    is_complete = gaps is None and not may_be_flat and _surely_complete(cube, rules)
+
+    def keep_complete(mask: Array, missing: Array) -> int:
+        """Clear the pixels that lack a band, and return how many have any data."""
+        if is_complete:
+            return int(np.count_nonzero(mask))
         with np.errstate(over="ignore"):
-            limits = np.column_stack([rules.nodata, rules.fill.floors, rules.fill.ceilings]).astype(
-                tile_dtype(cube.dtype)
-            )
-        gaps, scratch = np.zeros(0, np.uint8) if gaps is None else gaps, np.empty_like(missing)
-        with_data = kernels.find_valid(
-            as_pixels(cube, positions), limits, gaps, rules.fill.flat, scratch, valid, missing
-        )
-    return Census(store_valid(block, valid), with_data, missing, extremes)
+            limits = np.column_stack([rules.nodata, rules.fill.floors, rules.fill.ceilings])
+            limits = limits.astype(tile_dtype(cube.dtype))
+        hidden, scratch = np.zeros(0, np.uint8) if gaps is None else gaps, np.empty_like(missing)
+        return kernels.find_valid(as_pixels(cube, positions), limits, hidden, rules.fill.flat, scratch, mask, missing)
+
+    clouded, missing = np.zeros(0, np.uint8), np.zeros(len(bands), np.int64)
+    if rules.cloud_masks:
+        in_view = source.kept(block.start, block.stop, rules.alpha_masks, rules.cloud_masks)
+        clouded = ((valid == 0) if in_view is None else (valid == 0) & in_view.ravel()).view(np.uint8)
+        keep_complete(clouded, missing.copy())
+    with_data = keep_complete(valid, missing)
+    return Census(store_valid(block, valid), int(np.count_nonzero(clouded)), with_data, missing, extremes)
 
 
 def _has_flat(first: Array, cube: Array, positions: tuple[int, ...]) -> bool:

@@ -91,6 +91,7 @@ def summarise(
         "rows": scene.grid.rows,
         "cols": scene.grid.cols,
         **describe_fit(job, run, clustered, model),
+        "cloud_pixels": job.selection.clouded if scene.cloud_masks else None,
         "regions": regions,
         "wavelengths": [scene.bands[band].wavelength for band in job.selection.bands],
         "initial_centers": _initial_centers(run, model) if run and model else None,

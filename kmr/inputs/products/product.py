@@ -88,6 +88,7 @@ class Product:
             product=self.about,
             is_reflectance=self.is_reflectance,
             masks_clouds=bool(masks) and not keeps_clouds,
+            cloud_masks=(0,) if masks and not keeps_clouds else (),
             finds_fill=any(bands[index].nodata is None and not bands[index].is_quality for index in used),
         )
 

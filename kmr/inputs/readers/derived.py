@@ -12,19 +12,17 @@ from kmr.kernels.records import Array
 
 
 class FlagReader(Reader):
-    """One band: 1 where `rule` holds. It is given all bands of `source`, and must be picklable."""
+    """A band for each of `rules`: 1 where it holds. A rule is given all bands of `source`, and must be picklable."""
 
-    def __init__(self, source: Reader, rule: Callable[[Array], Array]) -> None:
-        self._source, self._rule = source, rule
-        self.grid, self.dtypes, self.chunk, self.is_sequential = (
-            source.grid,
-            ("uint8",),
-            source.chunk,
-            source.is_sequential,
-        )
+    def __init__(self, source: Reader, *rules: Callable[[Array], Array]) -> None:
+        self._source, self._rules, self.dtypes = source, rules, ("uint8",) * len(rules)
+        self.grid, self.chunk, self.is_sequential = source.grid, source.chunk, source.is_sequential
+        self.is_interleaved = len(rules) > 1
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
-        out[0] = self._rule(self._source.fetch(window._replace(bands=self._source.whole.bands), handles))
+        values = self._source.fetch(window._replace(bands=self._source.whole.bands), handles)
+        for band, plane in zip(window.bands, out, strict=True):
+            plane[:] = self._rules[band](values)
 
     def split(self, window: Window, itemsize: int) -> Iterator[Window]:
         return super().split(window, sum(np.dtype(dtype).itemsize for dtype in self._source.dtypes))
