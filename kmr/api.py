@@ -103,7 +103,7 @@ def fit_and_report(
     inputs = [file for scene in described for file in scene.files] + request.files
     with single_file(Path(out), overwrite, inputs) as draft:
         model, report = fit_scenes(described, request, progress)
-        draft.write_text(model.to_text())
+        draft.write_bytes(model.to_bytes())
     return model, report
 
 

@@ -10,7 +10,6 @@ import rasterio
 from matplotlib.figure import Figure
 
 import kmr
-from kmr.outputs.palette import class_colours
 
 ROOT = Path(__file__).parent.parent
 SCENE = ROOT / "sample_data/farm.tif"
@@ -25,7 +24,7 @@ def main():
     panels[0].set_title("Six materials and three blue roofs")
     for axes, (title, settings) in zip(panels[1:], SETTINGS.items(), strict=True):
         result = kmr.segment(SCENE, k=6, **settings)
-        axes.imshow(np.array(class_colours(6), np.uint8)[result.classes], interpolation="nearest")
+        axes.imshow(np.array(result.model.legend.colours, np.uint8)[result.classes], interpolation="nearest")
         axes.set_title(f"{title}: {result.summary['regions']} regions")
     for axes in panels:
         axes.set_axis_off()

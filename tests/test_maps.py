@@ -16,7 +16,7 @@ from rio_cogeo import cog_validate
 from support import assert_refused, assert_same_maps, invoke, make_cube, write_raster
 
 import kmr
-from kmr.outputs.palette import class_colours
+from kmr.outputs.palette import distinct_colours
 
 COEFFICIENTS = [1.0] + [0.0] * 19
 PLACES = {
@@ -100,7 +100,7 @@ def test_the_smallest_type_that_fits(scene, out, k, dtype):
 
 
 def test_colours_stay_distinct():
-    assert len(set(class_colours(10_000))) == 10_002
+    assert len({*distinct_colours(10_000), (0, 0, 0), (255, 0, 255)}) == 10_002
 
 
 def test_cog_is_valid_and_its_overviews_invent_nothing(tmp_path, out):

@@ -96,15 +96,15 @@ def test_band_names_stay_text(tmp_path, out):
     )
 )
 def test_numbers_survive_printing(values):
-    text = _as_text(np.array(values, float)[:, None], np.array([13])).tobytes()
+    text = _as_text(np.array(values, float)[:, None], np.array([13]), [b"\n"]).tobytes()
     assert list(map(float, text.split())) == pytest.approx(values, rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize(("shape", "k"), [((1, 1, 1), 1), ((30, 3, 700), 30), ((4, 700, 650), 5)])
 def test_the_preview_shows_the_classes(tmp_path, out, shape, k):
-    kmr.segment(write_raster(tmp_path / "$a_{$ 地.tif", make_cube(*shape)), out, k=k, preview=True)
+    result = kmr.segment(write_raster(tmp_path / "$a_{$ 地.tif", make_cube(*shape)), out, k=k, preview=True)
     picture = (matplotlib.image.imread(next(out.glob("*.png")))[..., :3] * 255).round()
-    assert (picture[:630, 630:1230] == (0x27, 0x56, 0x8C)).all(axis=2).sum() > 100
+    assert (picture == result.model.legend.colours[1]).all(axis=2).sum() > 100
 
 
 def test_a_missing_extra_is_named_before_the_work(scene, out, monkeypatch):

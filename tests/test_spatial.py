@@ -247,5 +247,5 @@ def test_its_limit_on_classes(scene, out):
 def test_format_3_models_still_open(name, counts):
     """As first written. Never regenerate them."""
     stored = Path(__file__).parent / f"stored/farm_{name}_model_3.json"
-    assert json.loads(kmr.Model.load(stored).to_text())[name] == read_json(stored)[name]
+    assert json.loads(kmr.Model.load(stored).to_bytes())[name] == read_json(stored)[name]
     assert kmr.apply(stored, SAMPLES / "farm.tif").summary["class_pixels"] == counts

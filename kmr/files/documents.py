@@ -1,6 +1,7 @@
 """Text files: kmr's own JSON, and lists and tables from users."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,21 @@ _MAX_TEXT = 256 << 20
 
 def to_json(document: Mapping[str, Any]) -> str:
     """A key per line: easy to read and to grep, yet compact for long spectra."""
-    lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
+    lines = (f"  {json.dumps(key)}: {_value(key, value)}" for key, value in document.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _value(key: str, value: Any) -> str:
+    if key == "legend":  # People edit this.
+        return "[\n" + ",\n".join(f"    {json.dumps(entry, ensure_ascii=False)}" for entry in value) + "\n  ]"
+    return json.dumps(value, allow_nan=False)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would keep the last, and so undo an edit in silence."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(f"{Counter(key for key, _ in pairs).most_common(1)[0][0]!r:.40} is given twice")
+    return found
 
 
 def read_document(path: str | Path, kind: str, newest: int) -> dict[str, Any]:
@@ -22,7 +36,7 @@ def read_document(path: str | Path, kind: str, newest: int) -> dict[str, Any]:
     try:
         if Path(path).stat().st_size > _MAX_BYTES:
             raise ValueError("it is over 1 GB")
-        document = json.loads(Path(path).read_bytes())
+        document = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,7 +45,8 @@ def describe_bands(dataset: Any, header: envi.Header | None, stem: str) -> tuple
         # A scale of 0 is a writer's way of stating none.
         scaling = (scale, offset) if math.isfinite(scale * offset) and scale else (1.0, 0.0)
         name = tags[index].get("bandname") or name or (name_in_file(stem) if count == 1 else None)
-        bands.append(named(Band(dtype, nodata, good, opaque, None, nanometres, *scaling), name, stem))
+        band = Band(dtype, nodata, good, opaque, None, nanometres, *scaling)
+        bands.append(named(replace(band, shown_as=role.name), name, stem))
     return tuple(bands)
 
 

@@ -29,6 +29,8 @@ class Band:
     """None for an array, which cannot say."""
     common_name: str | None = None
     """Its colour, such as `red` or `swir1`."""
+    shown_as: str | None = None
+    """How the file asks viewers to show it, which may be a mere default."""
     is_quality: bool = False
     """Whether it describes the other bands, as a layer of clouds does."""
     is_default: bool = True

@@ -4,7 +4,7 @@ from kmr.kernels.records import Array
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import magnitude
 
-_COMMA, _NEWLINE, _MINUS, _POINT, _ZERO, _E = b",\n-.0e"
+_COMMA, _MINUS, _POINT, _ZERO, _E = b",-.0e"
 
 
 @inline
@@ -25,10 +25,11 @@ def _put_decimal(out: Array, at: int, digits: int, decimals: int) -> int:
 
 
 @inline
-def format_rows(values: Array, precisions: Array, powers: Array, out: Array) -> int:
+def format_rows(values: Array, precisions: Array, powers: Array, endings: tuple[Array, Array], out: Array) -> int:
     """CSV rows with `precisions` significant digits per column, and whole numbers in full. Returns the length.
 
-    `powers` holds 10^-n to 10^n. A value beyond them, or NaN, leaves its cell empty.
+    `powers` holds 10^-n to 10^n. A value beyond them, or NaN, leaves its cell empty. `endings` holds text, and where
+    in it each ending starts. A row closes with the one that its second value picks, or with the only one.
     """
     at, one = 0, len(powers) >> 1
     for row in range(len(values) // len(precisions)):
@@ -57,5 +58,10 @@ def format_rows(values: Array, precisions: Array, powers: Array, out: Array) -> 
                         at = _put_decimal(out, at + 1 + (decimals > 0), decimals if decimals > 0 else -decimals, 0)
             out[at] = _COMMA
             at += 1
-        out[at - 1] = _NEWLINE
+        text, starts = endings
+        ending = int(values[row * len(precisions) + 1]) if len(starts) > 2 else 0
+        at -= 1
+        for letter in range(starts[ending], starts[ending + 1]):
+            out[at] = text[letter]
+            at += 1
     return at

@@ -9,6 +9,7 @@ from kmr.kernels.records import Array
 from kmr.method.nearest.assign import assign_all, label_dtype
 from kmr.method.nearest.screen import Centers
 from kmr.method.preprocess import Features
+from kmr.method.regroup import Regrouping, regroup
 from kmr.method.spatial.smoothing import Smoothing
 from kmr.method.tally import Tally, tally_labels
 
@@ -29,6 +30,12 @@ class Classifier:
     """The rows, in the order that the classes had while they were fitted. A tie goes to the earlier."""
     spatial: "SpatialRule | None" = None
     """If given, this decides. `centers` are then the classes' mean spectra, and only describe them."""
+    regrouping: Regrouping | None = None
+    """A legend's. The rows are then those of the clusters that its classes are made from."""
+
+    @property
+    def classes(self) -> int:
+        return len(self.regrouping.groups) if self.regrouping else len(self.centers)
 
     @property
     def decider(self) -> "Classifier":
@@ -53,7 +60,17 @@ class Classifier:
         """Give the blocks their class map. Since both sets of centers are known, each pixel is read only once."""
         if self.spatial:
             self.spatial.smoothing.run(blocks, self.features)
-            return tally_classes(blocks, self.features, self.decider.apply(blocks).rejects)
+        tally, regrouping, fitted = self.decider._assign(blocks), self.regrouping, len(self.centers)
+        rejects = tally.rejects
+        if regrouping and (regrouping.splits or regrouping.groups != tuple((row,) for row in range(fitted))):
+            searches = [Centers(split.centers) for split in regrouping.splits]
+            blocks.apply(regroup, CLASSES, regrouping, self.decider.features, fitted, searches)
+            rejects = np.bincount(regrouping.owners(fitted)[:fitted] - 1, rejects, self.classes).astype(np.int64)
+        elif not self.spatial:
+            return tally
+        return tally_classes(blocks, self.features, rejects)
+
+    def _assign(self, blocks: Blocks) -> Tally:
         order = self.tie_order
         rounds = [] if self.reject_radii is None else [Centers(self.reject_centers[order], self.reject_radii[order])]
         if not rounds or not np.array_equal(self.centers, self.reject_centers):

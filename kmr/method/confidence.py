@@ -6,6 +6,7 @@ from kmr import kernels
 from kmr.engine.blocks import Block
 from kmr.kernels.records import LANES, Array
 from kmr.method.classifier import CLASSES, Classifier
+from kmr.method.regroup import live_centers
 
 NO_CONFIDENCE = 255
 """For nodata."""
@@ -21,9 +22,18 @@ def confidence_of(block: Block, classifier: Classifier) -> Array:
     confidence = np.full(block.size, NO_CONFIDENCE, np.uint8)
     if classes.any():
         decider, distances = classifier.decider, np.empty((2, block.size + LANES))
-        centers, owners = np.ascontiguousarray(decider.centers), np.arange(1, len(decider.centers) + 1)
+        centers, owners = _owned_centers(classifier)
         kernels.nearest_rivals(decider.features.pixels(block), classes, centers, owners, *distances)
         own, other = distances[:, : block.size]
         ratios = np.sqrt(np.fmin(np.divide(own, other, out=own), 1, out=own), out=own)
         np.copyto(confidence, np.rint(100 - 100 * ratios), "unsafe", where=classes > 0)
     return confidence.reshape(block.shape)
+
+
+def _owned_centers(classifier: Classifier) -> tuple[Array, Array]:
+    """Every center that a pixel can end up at, and its class."""
+    fitted, regrouping = classifier.decider.centers, classifier.regrouping
+    if not regrouping:
+        return np.ascontiguousarray(fitted), np.arange(1, len(fitted) + 1)
+    centers = live_centers(fitted, regrouping.splits)
+    return np.array(list(centers.values())), regrouping.owners(len(fitted))[list(centers)]

@@ -17,7 +17,10 @@ from kmr.engine.store import SpillingStore
 from kmr.errors import OutputError
 from kmr.kernels.records import Array
 from kmr.measures.regions import ByHome, runs_by_region
+from kmr.outputs.legend import Legend
 from kmr.outputs.output import Segmentation
+from kmr.outputs.palette import as_hex
+from kmr.outputs.qgis_style import add_style
 from kmr.outputs.table import is_whole
 from kmr.platform.host import SharedSetting, ignoring_warnings
 
@@ -42,7 +45,8 @@ def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None
     where, is_multi = result.scene.grid.georeference, result.options.connectivity == 8
     kinds = [np.int64 if is_whole(name) else np.float64 for name in names]
     fields = zip(names, map(pyarrow.from_numpy_dtype, kinds), strict=True)
-    schema = pyarrow.schema([*fields, ("geom", pyarrow.large_binary())])
+    labels = _labels(result.legend)
+    schema = pyarrow.schema([*fields, *((name, pyarrow.string()) for name in labels), ("geom", pyarrow.large_binary())])
     runs = ByHome(regions, regions.blocks.map(runs_by_region), store)
     failures: list[BaseException] = []
 
@@ -66,6 +70,7 @@ def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None
                 while len(traced):
                     rows = next(chunks)
                     columns = [_as_arrow(column.astype(kind)) for column, kind in zip(rows.T, kinds, strict=True)]
+                    columns += [texts.take(columns[1]) for texts in labels.values()]
                     yield pyarrow.record_batch([*columns, traced[: len(rows)]], schema=schema)
                     traced = traced[len(rows) :]
         except BaseException as error:  # It would not survive the trip through GDAL.
@@ -86,8 +91,16 @@ def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None
         if failures:
             raise failures[0]
         _require_complete(path, regions.count)
+        if labels:
+            add_style(path, result.legend)
     except (DataLayerError, DataSourceError, sqlite3.Error) as error:
         raise OutputError(f"cannot write {path.name} (is the disk full?): {error}") from error
+
+
+def _labels(legend: Legend) -> dict[str, Any]:
+    """A named legend's further columns, by class."""
+    texts = {"name": legend.names, "color": list(map(as_hex, legend.colours))} if legend.is_named else {}
+    return {name: pyarrow.array(values, pyarrow.string()) for name, values in texts.items()}
 
 
 def _require_complete(path: Path, count: int) -> None:

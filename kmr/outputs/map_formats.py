@@ -1,6 +1,7 @@
 """Write the class and region maps as GeoTIFF, COG or ENVI, and prove that they were written."""
 
 import contextlib
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -15,13 +16,14 @@ from kmr.errors import InputError, OutputError, UsageError
 from kmr.files.access import LocalFile
 from kmr.files.gdal import compression_threads, gdal_session, open_dataset
 from kmr.files.standins import Location
+from kmr.inputs.categories import NAMES_TAG
 from kmr.inputs.formats import envi
 from kmr.inputs.formats.tiff import TiffImage
 from kmr.inputs.grid import Georeference
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.options import Options
-from kmr.outputs.palette import class_colours, class_names
+from kmr.outputs.legend import Legend
 
 TILE = 256
 LEVEL, CONFIDENCE = "region at merge scale", "confidence"
@@ -80,19 +82,19 @@ class MapTarget:
     def of(cls, scene: Scene, options: Options, threads: int) -> "MapTarget":
         return cls(MapFormat.of(options), scene.shape[1:], scene.grid.georeference, compression_threads(threads))
 
-    def write(self, paths: list[Path], classes: int, dtypes: Iterable[np.dtype], strips: Iterable[tuple]) -> None:
+    def write(self, paths: list[Path], legend: Legend, dtypes: Iterable[np.dtype], strips: Iterable[tuple]) -> None:
         """`paths`, `dtypes` and each of `strips` give the class map and then the region map."""
         with gdal_session("cannot write the maps (is the disk full?)", OutputError):
             with contextlib.ExitStack() as stack:
                 writers = [
-                    self._writer(stack, path, dtype, count)
-                    for path, dtype, count in zip(paths, dtypes, (classes, None), strict=True)
+                    self._writer(stack, path, dtype, own)
+                    for path, dtype, own in zip(paths, dtypes, (legend, None), strict=True)
                 ]
                 for pair in strips:
                     for write, strip in zip(writers, pair, strict=True):
                         write(strip)
-            for path, count in zip(paths, (classes, None), strict=True):
-                self._finish(path, count)
+            for path, own in zip(paths, (legend, None), strict=True):
+                self._finish(path, own)
 
     def write_bands(self, path: Path, names: list[str], dtype: np.dtype, nodata: int, strips: Iterable[Array]) -> None:
         """A further raster, which is a GeoTIFF even if the maps are not. Strips are (bands, rows, cols)."""
@@ -105,11 +107,13 @@ class MapTarget:
             target._finish(path, None)
 
     def _writer(
-        self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, classes: int | None
+        self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, legend: Legend | None
     ) -> Callable[[Any], Any]:
-        dataset = self._create(path, dtype, ["region" if classes is None else "class"])
-        if classes is not None and self.format.name != "ENVI":
-            dataset.write_colormap(1, dict(enumerate(class_colours(classes))))
+        dataset = self._create(path, dtype, ["region" if legend is None else "class"])
+        if legend is not None and self.format.name != "ENVI":
+            dataset.write_colormap(1, dict(enumerate(legend.colours)))
+        if legend is not None and legend.is_named:  # The sidecar that GIS programs read is easily left behind.
+            dataset.update_tags(1, **{NAMES_TAG: json.dumps(legend.names)})
         if self.format.name != "ENVI":
             return _StripWriter(stack.enter_context(dataset)).add
         # GDAL makes the header. Python writes the pixels, since it reports every write that fails.
@@ -127,9 +131,9 @@ class MapTarget:
         dataset.descriptions = bands
         return dataset
 
-    def _finish(self, path: Path, classes: int | None) -> None:
+    def _finish(self, path: Path, legend: Legend | None) -> None:
         if self.format.name == "ENVI":
-            _finish_envi(path, classes)
+            _finish_envi(path, legend)
             return
         _verify_tiff(path, self.format.options)
         if self.format.name == "COG":
@@ -145,8 +149,8 @@ class MapTarget:
                 raise _incomplete(path) from error
             rasterio.shutil.delete(plain)
             _verify_tiff(path, self.format.options)
-        if classes is not None:
-            _add_class_names(path, classes)
+        if legend is not None:
+            _add_class_names(path, legend)
 
 
 class _StripWriter:
@@ -182,7 +186,7 @@ def _verify_tiff(path: Path, options: Mapping[str, str]) -> None:
     raise _incomplete(path)
 
 
-def _add_class_names(path: Path, classes: int) -> None:
+def _add_class_names(path: Path, legend: Legend) -> None:
     """GeoTIFF has no place for them, so GDAL and QGIS read them from this sidecar."""
     sidecar = Path(f"{path}.aux.xml")
     root = ElementTree.parse(sidecar).getroot() if sidecar.exists() else ElementTree.Element("PAMDataset")
@@ -190,26 +194,26 @@ def _add_class_names(path: Path, classes: int) -> None:
     if band is None:
         band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
     categories = ElementTree.SubElement(band, "CategoryNames")
-    for name in class_names(classes):
+    for name in legend.names:
         ElementTree.SubElement(categories, "Category").text = name
     sidecar.write_bytes(ElementTree.tostring(root))
 
 
-def _finish_envi(path: Path, classes: int | None) -> None:
+def _finish_envi(path: Path, legend: Legend | None) -> None:
     header = envi.read_header(str(path.with_suffix(".hdr")))
     if header is None or "band names" not in header.fields:
         raise _incomplete(path)
-    header.fields["description"] = "{kmr regions}" if classes is None else "{kmr classes}"
-    if classes is not None:
+    header.fields["description"] = "{kmr regions}" if legend is None else "{kmr classes}"
+    if legend is not None:
         header.fields.update(
             {
                 "file type": "ENVI Classification",
-                "classes": str(classes + 2),
-                "class names": f"{{{', '.join(class_names(classes))}}}",
-                "class lookup": f"{{{', '.join(str(part) for rgb in class_colours(classes) for part in rgb)}}}",
+                "classes": str(len(legend.names)),
+                "class names": f"{{{', '.join(map(_for_header, legend.names))}}}",
+                "class lookup": f"{{{', '.join(str(part) for rgb in legend.colours for part in rgb)}}}",
             }
         )
-    path.with_suffix(".hdr").write_text(header.text())
+    path.with_suffix(".hdr").write_text(header.text(), encoding="utf-8")
     sidecar = Path(f"{path}.aux.xml")
     if sidecar.exists():
         # GDAL copies the header into its sidecar, where the copy would outlive any edit.
@@ -217,6 +221,11 @@ def _finish_envi(path: Path, classes: int | None) -> None:
         for copy in tree.getroot().findall("Metadata[@domain='ENVI']"):
             tree.getroot().remove(copy)
         tree.write(sidecar)
+
+
+def _for_header(name: str) -> str:
+    """ENVI has no way to escape the marks that end a name or a list, or start a comment."""
+    return name.translate(str.maketrans(",{}", ";()")).lstrip(";") or "-"
 
 
 def is_own_map(path: Path) -> bool:

@@ -14,6 +14,7 @@ from kmr.inputs.grid import Georeference
 from kmr.inputs.scene import Scene
 from kmr.method.nearest.assign import label_dtype
 from kmr.options import Options
+from kmr.outputs.legend import Legend
 from kmr.outputs.map_formats import TILE, MapFormat, MapTarget
 from kmr.outputs.output import Output, Segmentation
 
@@ -39,7 +40,7 @@ class Maps(Output):
         regions, classes = result.regions, result.summary["k"]
         target = MapTarget.of(result.scene, result.options, regions.blocks.threads.count)
         paths = list(map(path_of, target.format.map_suffixes))
-        target.write(paths, classes, (label_dtype(classes), regions.dtype), regions.strips())
+        target.write(paths, result.legend, (label_dtype(classes), regions.dtype), regions.strips())
 
 
 def _rehearse(target: MapTarget, folder: Path) -> None:
@@ -53,7 +54,7 @@ def _rehearse(target: MapTarget, folder: Path) -> None:
     maps = np.ones((2, 2), np.uint8), np.ones((2, 2), np.uint32)
     try:
         with complaints() as heard:
-            replace(target, shape=(2, 2)).write(paths, 1, [each.dtype for each in maps], [maps])
+            replace(target, shape=(2, 2)).write(paths, Legend.plain(1), [each.dtype for each in maps], [maps])
         if target.format.options and (about_options := [text for text in heard if "option" in text]):
             raise UsageError(f"--co is not valid for {target.format.name}: {about_options[0]}")
         with gdal_session("cannot read back a trial map", OutputError), open_dataset(paths[0]) as dataset:

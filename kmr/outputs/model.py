@@ -1,30 +1,49 @@
 """The model: a classifier, and what a scene must be like for it to apply."""
 
+import functools
 import hashlib
 import math
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kmr.errors import InputError
 from kmr.files.documents import read_document, to_json
+from kmr.inputs.bands import Band
 from kmr.inputs.matching import BandSet
 from kmr.kernels.records import Array
 from kmr.method.classifier import Classifier
 from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
+from kmr.method.regroup import Regrouping, Split, count_clusters, live_centers
 from kmr.options import MAX_BANDS, MAX_CLASSES
+from kmr.outputs.legend import Entry, Legend
 from kmr.outputs.model_fields import LARGEST, Fields
-from kmr.outputs.model_sections import read_projection, read_spatial, write_projection, write_spatial
+from kmr.outputs.model_sections import (
+    read_legend,
+    read_projection,
+    read_spatial,
+    read_splits,
+    write_legend,
+    write_projection,
+    write_spatial,
+    write_splits,
+)
+from kmr.outputs.palette import choose_colours, looks_of
 from kmr.outputs.publish import single_file
 from kmr.parsing import parse_nodata
 from kmr.version import __version__
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _PLAIN_VERSION = 2
-"""A model without sections is written as this, so that earlier releases can apply it."""
+_SINCE = {"mnf": 3, "spatial": 3, "legend": 4, "splits": 4}
+"""A model is written in the earliest version that has its sections, so that earlier releases can apply it."""
 _DECISIVE = "bands_used nodata features means deviations distance centers reject_centers reject_radii tie_order".split()  # noqa: SIM905
+_KEYS_LIKE_A_LEGEND = "band_names", "common_names"
 _FITTED = ("centers", "reject_centers", "reject_radii")
 
 
@@ -39,14 +58,73 @@ class Model:
     is_reflectance: bool = False
     """Whether its centers are reported after scale and offset. The classifier's own are in stored units either way."""
     version: int = _PLAIN_VERSION
+    entries: tuple[Entry, ...] = ()
+    """Its classes, if it is a legend."""
+    mean_spectra: Array | None = None
+    """A row of stored values for each cluster, where the centers are not that."""
+
+    def __repr__(self) -> str:
+        method = "spatial" if self.classifier.spatial else "paper"
+        names = ", ".join(self.names[:12]) + ", ..." * (self.k > 12)
+        return f"<kmr.Model: {self.k} classes ({names}) from {len(self.bands)} bands, method {method}>"
 
     @property
     def k(self) -> int:
-        return len(self.classifier.centers)
+        return self.classifier.classes
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the classes 1 to K."""
+        return self.legend.names[1:-1]
+
+    @property
+    def classes(self) -> tuple[Entry, ...]:
+        return self.entries or tuple(Entry((cluster,)) for cluster in range(self.k))
+
+    @functools.cached_property
+    def legend(self) -> Legend:
+        spectra, names = self.class_spectra, [entry.name for entry in self.classes]
+        looks = None if spectra is None else looks_of(spectra, self.used_bands)
+        return Legend.of(names, choose_colours(names, [entry.colour for entry in self.classes], looks))
+
+    @property
+    def used_bands(self) -> list[Band]:
+        about = self.band_set
+        return [
+            Band("", name=about.names[n], wavelength=about.wavelengths[n], common_name=about.common_names[n])
+            for n in self.classifier.features.bands
+        ]
+
+    @property
+    def cluster_spectra(self) -> Array | None:
+        """In stored values. None for a preprocessed model of a release that did not keep them."""
+        is_plain = self.mean_spectra is None and self.classifier.features.is_plain and not self.splits
+        return self.classifier.centers if is_plain else self.mean_spectra
+
+    @property
+    def class_spectra(self) -> Array | None:
+        """In physical values. A joined class has the mean of its clusters' spectra."""
+        if (spectra := self.cluster_spectra) is None:
+            return None
+        if self.entries:
+            spectra = np.array([spectra[list(entry.clusters)].mean(axis=0) for entry in self.entries])
+        return physical(spectra) if (physical := self.physical) else spectra
+
+    @property
+    def splits(self) -> tuple[Split, ...]:
+        return self.classifier.regrouping.splits if self.classifier.regrouping else ()
+
+    def with_classes(self, entries: tuple[Entry, ...], splits: tuple[Split, ...]) -> "Model":
+        """The same fit, as a legend."""
+        regrouping, band_set = Regrouping(splits, tuple(entry.clusters for entry in entries)), self.band_set
+        if not self.physical:  # As in version 1, which must not start to convert values.
+            band_set = replace(band_set, scales=[None] * len(band_set.names), offsets=[None] * len(band_set.names))
+        classifier = replace(self.classifier, regrouping=regrouping)
+        return replace(self, classifier=classifier, band_set=band_set, version=_PLAIN_VERSION, entries=entries)
 
     @property
     def centers(self) -> Array:
-        """The final centers after preprocessing, a row per class: in stored units, or for a product as reflectances."""
+        """The final centers after preprocessing, a row per cluster: in stored units, or for a product as reflectances."""
         return self.to_reported(self.classifier.centers)
 
     @property
@@ -86,9 +164,10 @@ class Model:
         }
         return {
             "format": "kmr-model",
-            "format_version": FORMAT_VERSION if sections else self.version,
+            "format_version": max([self.version, *map(_SINCE.__getitem__, sections)]),
             "kmr_version": __version__,
-            "k": self.k,
+            **{key: sections.pop(key) for key in sections.keys() & {"legend"}},
+            "k": len(classifier.centers),
             "bands_used": list(self.bands),
             "band_names": self.band_set.names,
             "wavelengths": self.band_set.wavelengths,
@@ -103,20 +182,25 @@ class Model:
             **_as_lists(reported),
             "tie_order": (classifier.tie_order + 1).tolist(),
             **(since_2 if self.version > 1 else {}),
+            **({} if self.mean_spectra is None else {"mean_spectra": self.mean_spectra.tolist()}),
             **sections,
         }
 
     def _sections(self) -> dict[str, Any]:
         projection, spatial = self.classifier.features.projection, self.classifier.spatial
-        sections = {"mnf": projection and write_projection(projection), "spatial": spatial and write_spatial(spatial)}
+        sections: dict[str, Any] = {
+            "mnf": projection and write_projection(projection),
+            "spatial": spatial and write_spatial(spatial),
+        }
+        sections |= {"legend": write_legend(self.entries), "splits": write_splits(self.splits)}
         return {name: section for name, section in sections.items() if section}
 
-    def to_text(self) -> str:
+    def to_bytes(self) -> bytes:
         """The content of a model file."""
-        return to_json(self.to_dict())
+        return to_json(self.to_dict()).encode()
 
     def digest(self) -> str:
-        """The same for any two models that classify alike."""
+        """The same for any two models that classify, name and colour alike."""
         document = self.to_dict()
         keys = _DECISIVE + ["scales", "offsets"] * bool(document.get("is_scaled") or self.is_reflectance)
         keys += self._sections()
@@ -124,17 +208,22 @@ class Model:
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         with single_file(Path(path), overwrite) as draft:
-            draft.write_text(self.to_text())
+            draft.write_bytes(self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Model":
         document = read_document(os.fspath(path), "model", FORMAT_VERSION)
         try:
-            return _from_document(document)
+            return _with_legend(_from_document(document), document)
         except KeyError as error:
             raise InputError(f"{path} is a damaged model: it has no {error}") from error
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{path} is a damaged model: {error}") from error
+
+
+def legend_of(model: Model | None, classes: int) -> Legend:
+    """A wholly clouded scene may have no model."""
+    return model.legend if model else Legend.plain(classes)
 
 
 def _converted(fitted: dict[str, Any], change: Linear, distance_unit: float) -> dict[str, Any]:
@@ -196,10 +285,24 @@ def _from_document(document: dict[str, Any]) -> Model:
     spatial = read_spatial(document["spatial"], features.size, tie_order) if "spatial" in document else None
     classifier = Classifier(features, tie_order=tie_order, spatial=spatial, **(stated := fitted(document)))
     nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
-    model = Model(classifier, band_set, nodata, document.get("units") == "reflectance", version)
+    model = Model(classifier, band_set, nodata, document.get("units") == "reflectance", min(version, _PLAIN_VERSION))
     if model.to_reported.is_identity:
         return model
     computed = fitted(document["as_computed"]) if document.get("as_computed") else None
     if not computed or _as_lists(_converted(computed, model.to_reported, model.distance_unit)) != _as_lists(stated):
         computed = _converted(stated, model.to_reported.inverse(), 1 / model.distance_unit)  # Someone has edited them.
     return replace(model, classifier=replace(classifier, **computed))
+
+
+def _with_legend(model: Model, document: dict[str, Any]) -> Model:
+    fitted = model.classifier.decider.centers
+    splits = read_splits(document.get("splits", []), fitted)
+    if "mean_spectra" in document:
+        shape = count_clusters(len(fitted), splits), len(model.bands)
+        model = replace(model, mean_spectra=Fields(document).numbers("mean_spectra", shape, -LARGEST, LARGEST))
+    if splits or "legend" in document:
+        model = model.with_classes(read_legend(document["legend"], set(live_centers(fitted, splits))), splits)
+    for key in document.keys() - {*_SINCE, *_KEYS_LIKE_A_LEGEND}:
+        if re.search("name|colou?r|class|label|legend", key, re.IGNORECASE) and isinstance(document[key], list | dict):
+            raise ValueError(f"{key!r:.40} would have no effect: kmr legend adds a 'legend' for names and colours")
+    return model

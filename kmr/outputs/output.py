@@ -16,7 +16,8 @@ from kmr.method.classifier import Classifier
 from kmr.method.grow import Regions
 from kmr.method.linear import Linear
 from kmr.options import Options
-from kmr.outputs.model import Model
+from kmr.outputs.legend import Legend
+from kmr.outputs.model import Model, legend_of
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Segmentation:
     def bands(self) -> tuple[int, ...]:
         """The used bands, from 0."""
         return tuple(band - 1 for band in self.summary["bands_used"])
+
+    @property
+    def legend(self) -> Legend:
+        return legend_of(self.model, self.summary["k"])
 
     @property
     def classifier(self) -> Classifier:

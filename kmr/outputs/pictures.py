@@ -11,7 +11,7 @@ from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES
 from kmr.method.grow import IDS, paint
 from kmr.method.valid import valid_mask
-from kmr.outputs.palette import class_colours
+from kmr.outputs.legend import Legend
 
 View = tuple[slice, slice]
 """Rows and columns, each with a start, a stop and a step."""
@@ -48,8 +48,8 @@ def composite(blocks: Blocks, bands: tuple[int, ...], view: View) -> Array:
     return (np.dstack([colours, valid]) * 255).astype(np.uint8)
 
 
-def class_picture(blocks: Blocks, classes: int, view: View) -> Array:
-    colours = np.array([(*colour, 255 * bool(value)) for value, colour in enumerate(class_colours(classes))], np.uint8)
+def class_picture(blocks: Blocks, legend: Legend, view: View) -> Array:
+    colours = np.array([(*colour, 255 * bool(value)) for value, colour in enumerate(legend.colours)], np.uint8)
     return colours[_gather(blocks, _classes, view, None)]
 
 

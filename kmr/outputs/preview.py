@@ -26,5 +26,10 @@ class Preview(Output):
         from kmr.outputs.preview_figure import draw_preview
 
         draw_preview(
-            path_of(*self.suffixes(result.options)), result.scene, result.regions, result.bands, result.summary
+            path_of(*self.suffixes(result.options)),
+            result.scene,
+            result.regions,
+            result.bands,
+            result.summary,
+            result.legend,
         )

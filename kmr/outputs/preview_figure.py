@@ -13,7 +13,7 @@ from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.method.grow import Regions
 from kmr.outputs import pictures
-from kmr.outputs.palette import class_colours, class_names
+from kmr.outputs.legend import Legend
 from kmr.platform.host import ignoring_warnings
 
 _PANEL_PIXELS = 640
@@ -24,7 +24,9 @@ _UNITS = {"stored": "Stored value", "reflectance": "Reflectance"}
 _BOUNDARY = (255, 235, 0, 255)
 
 
-def draw_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, ...], summary: dict[str, Any]) -> None:
+def draw_preview(
+    path: Path, scene: Scene, regions: Regions, bands: tuple[int, ...], summary: dict[str, Any], legend: Legend
+) -> None:
     blocks, view = regions.blocks, pictures.whole_view(scene, _PANEL_PIXELS)
     shown = pictures.composite_bands(scene, bands)
     overview = pictures.composite(blocks, shown, view)
@@ -44,7 +46,7 @@ def draw_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, .
             figure.add_axes((x, y, 0.43, 0.43)) for x, y in [(0.01, 0.5), (0.45, 0.5), (0.01, 0.03)]
         )
         pictures.show(image, overview, f"Composite: {', '.join(labels)}")
-        classified = pictures.class_picture(blocks, summary["k"], view)
+        classified = pictures.class_picture(blocks, legend, view)
         pictures.show(classes, classified, "Classes", interpolation="nearest")
         pictures.show(
             boundaries, outlined, f"Boundaries of {regions.count:,} regions" + ", in the red box" * (not is_whole)
@@ -52,7 +54,7 @@ def draw_preview(path: Path, scene: Scene, regions: Regions, bands: tuple[int, .
         if not is_whole:
             (top, bottom), (left, right) = (np.array([side.start, side.stop]) / view[0].step - 0.5 for side in detail)
             image.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="red", linewidth=2))
-        _draw_classes(figure, scene, bands, summary)
+        _draw_classes(figure, legend, bands, summary)
         figure.savefig(path, format="png", pil_kwargs={"compress_level": 3})
 
 
@@ -84,10 +86,10 @@ def _outlined(image: Array, ids: Array) -> Array:
     return image
 
 
-def _draw_classes(figure: Figure, scene: Scene, bands: tuple[int, ...], summary: dict[str, Any]) -> None:
+def _draw_classes(figure: Figure, legend: Legend, bands: tuple[int, ...], summary: dict[str, Any]) -> None:
     """The legend and the spectra, of the largest classes if there are many."""
     count, pixels = summary["k"], summary["class_pixels"]
-    colours, names = np.array(class_colours(count)) / 255, class_names(count)
+    colours, names = np.array(legend.colours) / 255, legend.names
     largest = sorted(sorted(range(1, count + 1), key=lambda value: -pixels[value - 1])[:_MOST_IN_LEGEND])
     handles = [
         Patch(color=colours[value], label=f"{names[value]}  {pixels[value - 1] / sum(pixels):.1%}")

@@ -1,7 +1,5 @@
 """`--table`: a CSV row per region."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -15,6 +13,7 @@ from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.measures.regions import COUNT_COLUMNS, FORM_COLUMNS, SHAPE_COLUMNS, measuring_need
 from kmr.options import Options
+from kmr.outputs.csv_text import as_csv
 from kmr.outputs.output import Output, Segmentation
 
 _SHAPE_DIGITS, _BAND_DIGITS = 13, 10
@@ -32,14 +31,13 @@ class Table(Output):
         return measuring_need(scene.shape, options.band_stats)
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
-        columns, heading = column_names(result), io.StringIO()
-        csv.writer(heading, lineterminator="\n").writerow(columns)
+        columns, legend = column_names(result), result.legend
         digits = np.array([_BAND_DIGITS if name.startswith(("mean_", "std_")) else _SHAPE_DIGITS for name in columns])
+        endings = [as_csv([["", name]]) for name in legend.names] if legend.is_named else [b"\n"]
         with path_of(*self.suffixes(result.options)).open("wb") as file:
-            file.write(heading.getvalue().encode(errors="replace"))
-            for text in result.regions.blocks.threads.starmap(
-                _as_text, ((rows, digits) for rows in result.measurements)
-            ):
+            file.write(as_csv([columns + ["name"] * legend.is_named]))
+            calls = ((rows, digits, endings) for rows in result.measurements)
+            for text in result.regions.blocks.threads.starmap(_as_text, calls):
                 file.write(text.data)
 
 
@@ -59,9 +57,12 @@ def is_whole(column: str) -> bool:
     return column in (*COUNT_COLUMNS, "neighbours", "parent") or column.startswith("level_")
 
 
-def _as_text(rows: Array, digits: Array) -> Array:
-    text = np.empty(rows.size * _LONGEST_CELL, np.uint8)
-    return text[: kernels.format_rows(np.ascontiguousarray(rows), digits, _POWERS_OF_TEN, text)]
+def _as_text(rows: Array, digits: Array, endings: list[bytes]) -> Array:
+    """`endings` go by the rows' classes."""
+    lengths = [0, *map(len, endings)]
+    text = np.empty(rows.size * _LONGEST_CELL + len(rows) * max(lengths), np.uint8)
+    joined = np.frombuffer(b"".join(endings), np.uint8), np.cumsum(lengths)
+    return text[: kernels.format_rows(np.ascontiguousarray(rows), digits, _POWERS_OF_TEN, joined, text)]
 
 
 def _band_labels(scene: Scene, bands: tuple[int, ...]) -> list[str]:

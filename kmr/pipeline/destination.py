@@ -51,7 +51,7 @@ class Destination:
             with result.regions.blocks.monitor.stage(output.stage):
                 output.write(result, lambda suffix: self.publication.draft(self.stem + suffix))
         if self._model and result.model:
-            self.publication.draft(self._model).write_text(result.model.to_text())
+            self.publication.draft(self._model).write_bytes(result.model.to_bytes())
 
     def publish(self, summary: dict[str, Any]) -> list[Path]:
         """Complete the summary, and put all in place. Returns the files."""

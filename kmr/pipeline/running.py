@@ -2,7 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from kmr.engine.blocks import Block
 from kmr.engine.monitor import Progress
@@ -10,12 +13,11 @@ from kmr.errors import InputError
 from kmr.inputs.matching import BandSet
 from kmr.inputs.scene import Scene
 from kmr.method import paper
-from kmr.method.classifier import CLASSES, store_no_classes, tally_classes
+from kmr.method.classifier import CLASSES, Classifier, store_no_classes, tally_classes
 from kmr.method.grow import Regions, grow
 from kmr.method.methods import prepare_method
 from kmr.method.paper import Classes
 from kmr.method.spatial.smoothing import COMPONENTS
-from kmr.method.spectra import Spectra
 from kmr.method.tally import Tally, tally_labels
 from kmr.outputs.model import Model
 from kmr.outputs.output import Segmentation
@@ -53,7 +55,7 @@ def fit_scenes(
 ) -> tuple[Model, dict[str, Any]]:
     """One model from all pixels of all scenes, and a report. All but the first come from `describe_like`."""
     with open_job(scenes, request, progress) as job:
-        model, classes = _classify(job)
+        model, classes, _ = _classify(job)
         report = {"scenes": [scene.name for scene in scenes]} | describe_fit(job, classes.run, classes.tally, model)
     for scene in scenes:
         scene.require_unchanged()
@@ -61,15 +63,14 @@ def fit_scenes(
 
 
 def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
-    model, classes = _classify(job)
+    model, classes, stored = _classify(job)
     if model.classifier.spatial and not job.request.options.confidence:
         job.blocks.apply(Block.drop, COMPONENTS)
     if job.request.options.merges:
-        regions, tally = _merge(job, classes)
+        (regions, tally), stored = _merge(job, classes), None
     else:
         regions, tally = paper.grow_regions(classes, job.request.options, job.store.require), classes.tally
-    features = classes.spectra.features
-    stored = tally if features.is_plain else tally_labels(job.blocks, job.stored.features, CLASSES, model.k)
+    stored = stored or tally_stored(job, classes.classifier, tally)
     return model, regions, summarise(job, model, classes.run, tally, stored, regions.count)
 
 
@@ -79,23 +80,36 @@ def _nothing_to_classify(job: Job) -> tuple[Model | None, Regions, dict[str, Any
     return job.request.model, grow(job.blocks, job.request.options.connectivity), summarise_clouded(job)
 
 
-def _classify(job: Job) -> tuple[Model, Classes]:
-    """Give the blocks their class map, by the method or by the model that was given."""
+def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
+    """Give the blocks their class map, by the method or by the given model. A fit also tallies it as stored."""
     job.require_pixels()
-    request, blocks, bands = job.request, job.blocks, job.selection.bands
-    if model := request.model:
-        with blocks.monitor.stage("classify"):
-            classifier = model.classifier.on_bands(bands)
-            tally = classifier.apply(blocks)
-        _require_fitting(job, 1 - tally.counts.sum() / job.valid_pixels)
-        return model, Classes(Spectra(blocks, classifier.features, job.selection.valid), classifier, tally)
-    given = request.centers.for_scene(job.scenes[0], bands) if request.centers else None
+    request, scene = job.request, job.scenes[0]
+    if request.model:
+        return request.model, apply_model(job, request.model), None
+    given = request.centers.for_scene(scene, job.selection.bands) if request.centers else None
     method = prepare_method(job.stored, request.options, job.physical)
     given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))
     (classes,) = method.classify(request.options, given)
-    return Model(
-        classes.classifier, BandSet.of(*job.scenes), request.options.nodata, job.scenes[0].is_reflectance
-    ), classes
+    stored = tally_stored(job, classes.classifier, classes.tally)
+    spectra = None if stored is classes.tally else np.nan_to_num(stored.means())
+    model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, scene.is_reflectance)
+    return replace(model, mean_spectra=spectra), classes, stored
+
+
+def apply_model(job: Job, model: Model) -> Classes:
+    """Give the blocks their class map."""
+    with job.blocks.monitor.stage("classify"):
+        classifier = model.classifier.on_bands(job.selection.bands)
+        tally = classifier.apply(job.blocks)
+    _require_fitting(job, 1 - tally.counts.sum() / job.valid_pixels)
+    return Classes(replace(job.stored, features=classifier.features), classifier, tally)
+
+
+def tally_stored(job: Job, classifier: Classifier, clustered: Tally) -> Tally:
+    """The class map's tally before preprocessing, given that after it."""
+    if classifier.features.is_plain:
+        return clustered
+    return tally_labels(job.blocks, job.stored.features, CLASSES, classifier.classes)
 
 
 def _require_fitting(job: Job, rejected: float) -> None:
@@ -121,5 +135,5 @@ def _merge(job: Job, classes: Classes) -> tuple[Regions, Tally]:
             regions = absorb_small(grown, classifier, options, min_size, require)
         else:
             regions = merge_objects(job.blocks, classifier, job.valid_pixels, options, min_size, require)
-        repaint_classes(job.blocks, len(classifier.centers) + 2)
+        repaint_classes(job.blocks, classifier.classes + 2)
         return regions, tally_classes(job.blocks, classes.spectra.features, classes.tally.rejects)

@@ -11,7 +11,8 @@ from kmr.files.documents import read_document
 from kmr.kernels.records import Array
 from kmr.method.iterate import Run
 from kmr.method.tally import Tally
-from kmr.outputs.model import Model
+from kmr.outputs.model import Model, legend_of
+from kmr.outputs.palette import as_hex
 from kmr.pipeline.job import Job
 from kmr.version import __version__
 
@@ -75,6 +76,7 @@ def summarise(
 ) -> dict[str, Any]:
     """`clustered` tallies the class map after preprocessing, and `stored` before it."""
     scene, means, reporting = job.scenes[0], stored.means(), job.reporting
+    legend = legend_of(model or job.request.model, len(means))
     sigmas = stored.sigmas(means, np.array(reporting.gains))
     columns = stored.counts.tolist(), clustered.rejects.tolist(), _finite(sigmas), _finite(reporting(means))
     return {
@@ -96,7 +98,8 @@ def summarise(
         "wavelengths": [scene.bands[band].wavelength for band in job.selection.bands],
         "initial_centers": _initial_centers(run, model) if run and model else None,
         "classes": [
-            {"class": number, "pixels": pixels, "rejects": rejects}
+            {"class": number, "name": legend.names[number], "color": as_hex(legend.colours[number])}
+            | {"pixels": pixels, "rejects": rejects}
             | {"sigma": sigma if pixels else None, "mean": mean if pixels else None}
             for number, (pixels, rejects, sigma, mean) in enumerate(zip(*columns, strict=True), 1)
         ],

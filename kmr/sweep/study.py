@@ -9,6 +9,7 @@ import numpy as np
 
 from kmr.engine.blocks import Block
 from kmr.engine.monitor import Progress
+from kmr.inputs.matching import BandSet
 from kmr.inputs.references import Reference
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Outline, agreement, match
@@ -17,7 +18,9 @@ from kmr.method.methods import Method, prepare_method
 from kmr.method.paper import Classes
 from kmr.options import Options, SweepAxes
 from kmr.outputs import pictures
+from kmr.outputs.model import Model
 from kmr.pipeline.job import Job
+from kmr.pipeline.running import tally_stored
 
 _THUMBNAIL_PIXELS = 320
 _MOST_IN_GALLERY = 12
@@ -92,7 +95,9 @@ class Study:
             measures[self.score] = score
         is_shown = options.k in self.axes.k[:: -(-len(self.axes.k) // _MOST_IN_GALLERY)]
         if for_gallery and is_shown and not options.seed and classes.spectra.features.runs == self.sizes[0]:
-            picture = pictures.class_picture(self.job.blocks, len(classes.classifier.centers), self._view)
+            spectra = np.nan_to_num(tally_stored(self.job, classes.classifier, classes.tally).means())
+            legend = Model(classes.classifier, BandSet.of(*self.job.scenes), mean_spectra=spectra).legend
+            picture = pictures.class_picture(self.job.blocks, legend, self._view)
             self.gallery[options.init, options.classes] = picture
         return measures
 

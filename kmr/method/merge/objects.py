@@ -32,7 +32,7 @@ def merge_objects(
     seeding = Seeding(
         Coordinates.fit(blocks, classifier, valid),
         options.connectivity,
-        spared_class=len(classifier.centers) + 1 if options.keep_rejects else None,
+        spared_class=classifier.classes + 1 if options.keep_rejects else None,
         from_basins=is_auto,
         next_rung=max(LOWEST_RUNG, min(_FIRST_SHARED_RUNG, stops[0] - _MOST_SHIFT + 1)) if is_auto else LOWEST_RUNG,
     )

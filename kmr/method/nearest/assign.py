@@ -43,6 +43,13 @@ def assign_again(blocks: Blocks, features: Features, name: str, centers: Centers
     return changed
 
 
+def nearest_labels(pixels: Pixels, count: int, centers: Centers) -> Array:
+    """For pixels that are all valid."""
+    labels = np.ones(count, label_dtype(len(centers.values)))
+    _assign(pixels, labels, centers, Tally.about(centers.values), False)
+    return labels
+
+
 def own_distances(block: Block, features: Features, labels: Array, centers: Array) -> Array:
     """Each pixel's squared distance to its label's center; 0 for nodata and rejects."""
     distances = np.empty(block.size)
