@@ -2,32 +2,22 @@
 
 import functools
 import hashlib
-import math
 import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kmr.errors import InputError
-from kmr.files.documents import read_document, to_json
+from kmr.files.documents import to_json
 from kmr.inputs.bands import Band
 from kmr.inputs.matching import BandSet
 from kmr.kernels.records import Array
 from kmr.method.classifier import Classifier
 from kmr.method.linear import Linear
-from kmr.method.preprocess import Features
-from kmr.method.regroup import Regrouping, Split, count_clusters, live_centers
-from kmr.options import MAX_BANDS, MAX_CLASSES
+from kmr.method.regroup import Regrouping, Split
 from kmr.outputs.legend import Entry, Legend
-from kmr.outputs.model_fields import LARGEST, Fields
 from kmr.outputs.model_sections import (
-    read_legend,
-    read_projection,
-    read_spatial,
-    read_splits,
     write_legend,
     write_projection,
     write_spatial,
@@ -35,16 +25,14 @@ from kmr.outputs.model_sections import (
 )
 from kmr.outputs.palette import choose_colours, looks_of
 from kmr.outputs.publish import single_file
-from kmr.parsing import parse_nodata
 from kmr.version import __version__
 
 FORMAT_VERSION = 4
-_PLAIN_VERSION = 2
-_SINCE = {"mnf": 3, "spatial": 3, "legend": 4, "splits": 4}
+PLAIN_VERSION = 2
+SINCE = {"mnf": 3, "spatial": 3, "legend": 4, "splits": 4}
 """A model is written in the earliest version that has its sections, so that earlier releases can apply it."""
 _DECISIVE = "bands_used nodata features means deviations distance centers reject_centers reject_radii tie_order".split()  # noqa: SIM905
-_KEYS_LIKE_A_LEGEND = "band_names", "common_names"
-_FITTED = ("centers", "reject_centers", "reject_radii")
+FITTED = ("centers", "reject_centers", "reject_radii")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +45,7 @@ class Model:
     """The `--nodata` that it was fitted with."""
     is_reflectance: bool = False
     """Whether its centers are reported after scale and offset. The classifier's own are in stored units either way."""
-    version: int = _PLAIN_VERSION
+    version: int = PLAIN_VERSION
     entries: tuple[Entry, ...] = ()
     """Its classes, if it is a legend."""
     mean_spectra: Array | None = None
@@ -120,7 +108,7 @@ class Model:
         if not self.physical:  # As in version 1, which must not start to convert values.
             band_set = replace(band_set, scales=[None] * len(band_set.names), offsets=[None] * len(band_set.names))
         classifier = replace(self.classifier, regrouping=regrouping)
-        return replace(self, classifier=classifier, band_set=band_set, version=_PLAIN_VERSION, entries=entries)
+        return replace(self, classifier=classifier, band_set=band_set, version=PLAIN_VERSION, entries=entries)
 
     @property
     def centers(self) -> Array:
@@ -152,19 +140,19 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         classifier, features = self.classifier, self.classifier.features
-        fitted = {key: getattr(classifier, key) for key in _FITTED}
-        reported = _converted(fitted, self.to_reported, self.distance_unit)
+        fitted = {key: getattr(classifier, key) for key in FITTED}
+        reported = converted(fitted, self.to_reported, self.distance_unit)
         sections = self._sections()
         since_2 = {
             "common_names": self.band_set.common_names,
             "units": "reflectance" if self.is_reflectance else "stored",
             "is_scaled": features.scaling is not None,
             # A change of units and back is not exact, and a model must give the very maps that its fit did.
-            "as_computed": None if self.to_reported.is_identity else _as_lists(fitted),
+            "as_computed": None if self.to_reported.is_identity else as_lists(fitted),
         }
         return {
             "format": "kmr-model",
-            "format_version": max([self.version, *map(_SINCE.__getitem__, sections)]),
+            "format_version": max([self.version, *map(SINCE.__getitem__, sections)]),
             "kmr_version": __version__,
             **{key: sections.pop(key) for key in sections.keys() & {"legend"}},
             "k": len(classifier.centers),
@@ -179,7 +167,7 @@ class Model:
             "means": features.means,
             "deviations": features.deviations,
             "distance": "angle" if features.angle else "euclidean",
-            **_as_lists(reported),
+            **as_lists(reported),
             "tie_order": (classifier.tie_order + 1).tolist(),
             **(since_2 if self.version > 1 else {}),
             **({} if self.mean_spectra is None else {"mean_spectra": self.mean_spectra.tolist()}),
@@ -212,13 +200,9 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Model":
-        document = read_document(os.fspath(path), "model", FORMAT_VERSION)
-        try:
-            return _with_legend(_from_document(document), document)
-        except KeyError as error:
-            raise InputError(f"{path} is a damaged model: it has no {error}") from error
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"{path} is a damaged model: {error}") from error
+        from kmr.outputs.model_reading import read_model
+
+        return read_model(os.fspath(path))
 
 
 def legend_of(model: Model | None, classes: int) -> Legend:
@@ -226,83 +210,12 @@ def legend_of(model: Model | None, classes: int) -> Legend:
     return model.legend if model else Legend.plain(classes)
 
 
-def _converted(fitted: dict[str, Any], change: Linear, distance_unit: float) -> dict[str, Any]:
+def converted(fitted: dict[str, Any], change: Linear, distance_unit: float) -> dict[str, Any]:
     radii = fitted["reject_radii"]
-    return {key: change(fitted[key]) for key in _FITTED[:2]} | {
+    return {key: change(fitted[key]) for key in FITTED[:2]} | {
         "reject_radii": None if radii is None else radii * distance_unit
     }
 
 
-def _as_lists(fitted: dict[str, Any]) -> dict[str, Any]:
+def as_lists(fitted: dict[str, Any]) -> dict[str, Any]:
     return {key: None if values is None else values.tolist() for key, values in fitted.items()}
-
-
-def _from_document(document: dict[str, Any]) -> Model:
-    fields = Fields(document)
-    numbers, distinct = fields.numbers, fields.distinct
-
-    def per_band(key: str) -> list[float | None]:
-        if not all(value is None or math.isfinite(value) for value in document[key]):
-            raise ValueError(f"'{key}' has a value out of range")
-        return list(document[key])
-
-    count, classes = len(document["scales"]), int(numbers("k", (), 1, MAX_CLASSES))
-    bands = distinct("bands_used", len(document["bands_used"]), min(count, MAX_BANDS))
-    size = int(numbers("features", (), 1, len(bands)))
-    means = deviations = None
-    if document["means"] is not None or document["deviations"] is not None:
-        means, deviations = (
-            tuple(numbers("means", (size,)).tolist()),
-            tuple(numbers("deviations", (size,), 1e-300).tolist()),
-        )
-    if document["distance"] not in ("euclidean", "angle"):
-        raise ValueError("'distance' should be euclidean or angle")
-    names = list(document["band_names"])
-    wavelengths, scales, offsets = map(per_band, ("wavelengths", "scales", "offsets"))
-    if {len(names), len(wavelengths), len(offsets)} != {count} or not all(isinstance(n, str | None) for n in names):
-        raise ValueError("'band_names', 'wavelengths', 'scales' and 'offsets' should each have an entry per band")
-    version, colours = document["format_version"], list(document.get("common_names") or [None] * count)
-    if len(colours) != count or not all(isinstance(each, str | None) for each in colours) or 0 in scales:
-        raise ValueError("'common_names' should have a name or null for each band, and no scale can be 0")
-    if version > 1 and document["units"] not in ("stored", "reflectance"):
-        raise ValueError("'units' should be stored or reflectance")
-
-    projection = read_projection(document["mnf"], size) if "mnf" in document else None
-
-    def fitted(within: dict[str, Any]) -> dict[str, Any]:
-        own, shape = Fields(within), (classes, len(projection.axes) if projection else size)
-        radii = None if within["reject_radii"] is None else own.numbers("reject_radii", (classes,), 0)
-        return {key: own.numbers(key, shape, -LARGEST, LARGEST) for key in _FITTED[:2]} | {"reject_radii": radii}
-
-    band_set = BandSet(
-        names, colours, wavelengths, scales, offsets, distinct("bad_bands", len(document["bad_bands"]), count).tolist()
-    )
-    scaling = band_set.physical(bands.tolist()) if version > 1 and document["is_scaled"] else None
-    features = Features(
-        tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle", scaling, projection
-    )
-    tie_order = distinct("tie_order", classes, classes)
-    spatial = read_spatial(document["spatial"], features.size, tie_order) if "spatial" in document else None
-    classifier = Classifier(features, tie_order=tie_order, spatial=spatial, **(stated := fitted(document)))
-    nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
-    model = Model(classifier, band_set, nodata, document.get("units") == "reflectance", min(version, _PLAIN_VERSION))
-    if model.to_reported.is_identity:
-        return model
-    computed = fitted(document["as_computed"]) if document.get("as_computed") else None
-    if not computed or _as_lists(_converted(computed, model.to_reported, model.distance_unit)) != _as_lists(stated):
-        computed = _converted(stated, model.to_reported.inverse(), 1 / model.distance_unit)  # Someone has edited them.
-    return replace(model, classifier=replace(classifier, **computed))
-
-
-def _with_legend(model: Model, document: dict[str, Any]) -> Model:
-    fitted = model.classifier.decider.centers
-    splits = read_splits(document.get("splits", []), fitted)
-    if "mean_spectra" in document:
-        shape = count_clusters(len(fitted), splits), len(model.bands)
-        model = replace(model, mean_spectra=Fields(document).numbers("mean_spectra", shape, -LARGEST, LARGEST))
-    if splits or "legend" in document:
-        model = model.with_classes(read_legend(document["legend"], set(live_centers(fitted, splits))), splits)
-    for key in document.keys() - {*_SINCE, *_KEYS_LIKE_A_LEGEND}:
-        if re.search("name|colou?r|class|label|legend", key, re.IGNORECASE) and isinstance(document[key], list | dict):
-            raise ValueError(f"{key!r:.40} would have no effect: kmr legend adds a 'legend' for names and colours")
-    return model
