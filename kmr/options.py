@@ -158,7 +158,7 @@ class Options(_Checked):
     format: str = _one_of("Of both maps.", "GTiff", "COG", "ENVI")
     co: Mapping[str, str] = _parsed("A GDAL creation option.", "NAME=VALUE", parse_creation_options, (), repeats=True)
     confidence: bool = _output("Write how clearly each pixel belongs to its class, from 0 to 100.")
-    table: bool = _output("Write a CSV row per region.")
+    table: bool = _output("Write a CSV row per region, and one per class with its area.")
     band_stats: bool = _output("Write the table with each band's mean and standard deviation.")
     polygons: bool = _output("Write a GeoPackage feature per region.")
     simplify: float | None = _real(

@@ -22,10 +22,10 @@ from kmr.outputs.table import _as_text
 TRANSFORMS = [Affine(30, 0, 5e5, 0, -20, 4e6), Affine(26, 10, 5e5, 15, -17, 4e6), Affine(-2, 0, 0, 0, 2, 0)]
 
 
-def read_table(path):
+def read_table(path, columns=None):
     with path.open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    return {name: np.array([float(row[name]) for row in rows]) for name in rows[0]}
+    return {name: np.array([float(row[name]) for row in rows]) for name in columns or rows[0]}
 
 
 @given(
@@ -165,3 +165,49 @@ def test_simplified_neighbours_leave_no_gap_or_overlap(tmp_path, connectivity, d
     assert shapely.coverage_is_valid(simple) and shapely.union_all(simple).equals(shapely.union_all(exact))
     assert shapely.area(simple).sum() == pytest.approx(shapely.area(exact).sum())
     assert distance < 30 or shapely.get_num_coordinates(simple).sum() < shapely.get_num_coordinates(exact).sum()
+
+
+def true_areas(crs, transform, shape):
+    """Each pixel's corners, on an equal-area map of the ellipsoid."""
+    from rasterio.warp import transform as reproject
+
+    rows, cols = np.indices((shape[0] + 1, shape[1] + 1))
+    xs, ys = np.reshape(reproject(crs, "EPSG:6933", *(transform * (cols.ravel(), rows.ravel()))), (2, *rows.shape))
+    first, second = (xs + 1j * ys)[1:, 1:] - (xs + 1j * ys)[:-1, :-1], (xs + 1j * ys)[1:, :-1] - (xs + 1j * ys)[:-1, 1:]
+    return abs((first.conj() * second).imag) / 2
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:3857", Affine(30, 0, 1e6, 0, -30, 8.4e6)),
+        ("EPSG:3857", Affine(5e4, 0, 1e6, 0, -5e4, 1.2e7)),
+        ("EPSG:3857", Affine(30, 0, 0, 0, -30, 0)),
+        ("EPSG:4326", Affine(0.5, 0, 10, 0, -0.5, 70)),
+        ("EPSG:3413", Affine(900, 400, 2e6, 400, -900, -3e6)),
+    ],
+)
+def test_class_areas_are_those_on_the_ground(tmp_path, cube, out, many_blocks, crs, transform):
+    result = kmr.segment(write_raster(tmp_path / "a.tif", cube, crs=crs, transform=transform), out, table=True)
+    table = read_table(out / "a_classes.csv", ["pixels", "area", "hectares"])
+    expected = np.bincount(result.classes.ravel(), true_areas(crs, transform, (40, 50)).ravel())[1:]
+    np.testing.assert_allclose([table["area"], table["hectares"] * 1e4], [expected] * 2, rtol=1e-4)
+    assert table["pixels"].tolist() == result.summary["class_pixels"]
+
+
+@pytest.mark.parametrize(
+    ("profile", "area"),
+    [({}, 900), ({"crs": "EPSG:2263", "transform": Affine(10, 0, 1e6, 0, -10, 2e5)}, 9.290341), ({"crs": None}, 900)],
+)
+def test_a_true_projection_is_taken_at_its_word(tmp_path, cube, out, profile, area):
+    kmr.segment(write_raster(tmp_path / "a.tif", cube, **profile), out, table=True)
+    table = read_table(out / "a_classes.csv", ["pixels", "area"])
+    np.testing.assert_allclose(table["area"], table["pixels"] * area)
+
+
+def test_a_view_of_the_earths_disc_has_areas(tmp_path, cube, out):
+    where = {"crs": "+proj=ortho +ellps=WGS84", "transform": Affine(2.6e5, 0, -6.5e6, 0, -3.25e5, 6.5e6)}
+    middle = np.hypot(*(np.indices((40, 50)) - np.reshape([19.5, 24.5], (2, 1, 1))) * [[[3.25e5]], [[2.6e5]]]) < 4.5e6
+    kmr.segment(write_raster(tmp_path / "a.tif", cube, **where), out, table=True, mask=middle)
+    cap = 2 * np.pi * 6.37e6**2 * (1 - np.sqrt(1 - (4.5 / 6.37) ** 2))
+    assert read_table(out / "a_classes.csv", ["area"])["area"].sum() == pytest.approx(cap, rel=0.03)

@@ -56,10 +56,3 @@ def ground_of(affine: Any, crs: Any) -> Ground:
         return Ground(transform, crs.units_factor[0])
     radius, inverse = float(spheroid[1]), float(spheroid[2])
     return Ground(transform, "metre", (radius, inverse and 1 / inverse, crs.units_factor[1]))
-
-
-def square_metres(affine: Any, crs: Any, col: float, row: float) -> float:
-    """The area of the pixel there: on the ellipsoid for longitude and latitude, and otherwise on the map."""
-    ground = ground_of(affine, crs)
-    metres = 1 if ground.ellipsoid else crs.units_factor[1]
-    return float(ground.sizes(np.array(col), np.array(row))[2]) * metres**2

@@ -112,7 +112,7 @@ class Model:
 
     @property
     def centers(self) -> Array:
-        """The final centers after preprocessing, a row per cluster: in stored units, or for a product as reflectances."""
+        """The fitted centers after preprocessing, a row each: in stored units, or for a product as reflectances."""
         return self.to_reported(self.classifier.centers)
 
     @property

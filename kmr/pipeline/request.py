@@ -16,9 +16,9 @@ from kmr.inputs.layers import Choose
 from kmr.inputs.masks import Mask
 from kmr.inputs.matching import BandSet, in_units_of, numbered_like
 from kmr.inputs.opening import Opening, describe_scene
+from kmr.inputs.pixel_areas import PixelAreas
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
-from kmr.measures.ground import square_metres
 from kmr.options import MAX_SPATIAL_CLASSES, SPATIAL_COMPONENTS, Options, Resources
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
@@ -114,7 +114,7 @@ class Request:
             return size
         if where.transform is None or not where.crs:
             raise InputError(f"{scene.name} has no CRS and geotransform, so give --min-size in pixels")
-        pixel = square_metres(where.transform, where.crs, scene.grid.cols / 2, scene.grid.rows / 2)
+        pixel = PixelAreas.of(scene.grid).middle
         return max(1, math.ceil(min(float(size.removesuffix("m2")) / pixel * (1 - 1e-9), 2**40)))
 
     def record(self) -> dict[str, Any]:
