@@ -1,28 +1,24 @@
 """Score a region map against edge maps or labels."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rasterio.io import MemoryFile
 
 from kmr.engine.memory import megabytes
-from kmr.errors import InputError, OutputError, UsageError
-from kmr.files.gdal import gdal_session, open_dataset
+from kmr.errors import InputError, UsageError, require_extra
 from kmr.inputs.opening import describe_map
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
-from kmr.kernels.records import Array
 from kmr.measures.covering import covering
-from kmr.measures.disparity import Match, Outline, agreement, match
+from kmr.measures.disparity import Outline, agreement, match
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE
+from kmr.outputs.match_picture import draw_match, save_match
 from kmr.outputs.publish import single_file
 from kmr.parsing import real_number
 from kmr.platform.limits import available_memory
 from kmr.settings import PathLike, RasterLike
-
-# In the order of drawing: background, ignored, matched edge, missed edge, stray boundary, matched boundary.
-_COLOURS = [(255, 255, 255), (225, 225, 225), (160, 160, 160), (0, 114, 178), (230, 120, 0), (0, 0, 0)]
 
 
 def evaluate(
@@ -53,6 +49,8 @@ def evaluate(
         raise UsageError("give --edges or --labels to compare with")
     if picture is not None and Path(picture).suffix.lower() != ".png":
         raise UsageError("--picture writes a PNG, so its name must end in .png")
+    if picture is not None:
+        require_extra("plot", "--picture")
     scene = describe_map(regions)
     described = describe_references(scene, edges, labels)
     if (needed := scene.grid.size * BYTES_PER_PIXEL) > available_memory():
@@ -69,18 +67,20 @@ def evaluate(
         if reference.is_sparse(outline):
             scores[-1]["disparity"] = None
         if picture is not None:
-            _draw(drawing, matched)
+            draw_match(drawing, matched)
         if reference.labels:
             both = valid & reference.labels[1]
             if not both.any():
                 raise InputError(f"{source.name} labels none of the pixels of {scene.name}")
             del matched
             agreed = agreement(ids[both], reference.labels[0][both]) | covering(ids, valid, *reference.labels)
-    if picture is not None:
-        inputs = [file for source in (scene, *(source for source, _ in described)) for file in source.files]
-        with single_file(Path(picture), overwrite, inputs) as draft:
-            draft.write_bytes(_as_png(drawing))
     mean = None if scores[0]["disparity"] is None else sum(score["disparity"] for score in scores) / len(scores)
+    if picture is not None:
+        sources = [scene, *(source for source, _ in described)]
+        ours, *theirs = (os.path.basename(source.name) for source in sources)
+        score = "no disparity" if mean is None else f"disparity {mean:.3f} within {tolerance:g} pixels"
+        with single_file(Path(picture), overwrite, [file for source in sources for file in source.files]) as draft:
+            save_match(draft, drawing, f"{ours} against {', '.join(theirs)}: {score}")
     leading = {**agreed, "disparity": mean} if mean is None else {"disparity": mean, **agreed}
     return {**leading, "tolerance": tolerance, "valid_pixels": int(valid.sum()), "references": scores}
 
@@ -96,26 +96,3 @@ def disparity(
     if (mean := evaluate(regions, edges, labels, tolerance=tolerance)["disparity"]) is None:
         raise InputError("the labelled patches seldom touch, so they trace no edges: see evaluate's agreement scores")
     return mean
-
-
-def _draw(drawing: Array, matched: Match) -> None:
-    """With several references, a boundary counts as matched if any of them has it."""
-    layers = (
-        matched.edges,
-        matched.missed_edges,
-        matched.stray_boundaries,
-        matched.boundaries & ~matched.stray_boundaries,
-    )
-    for colour, layer in enumerate(layers, 2):
-        np.maximum(drawing, layer * np.uint8(colour), out=drawing)
-
-
-def _as_png(drawing: Array) -> bytes:
-    with gdal_session("cannot draw the picture", OutputError), MemoryFile(ext="png") as file:
-        rows, cols = drawing.shape
-        with open_dataset(
-            file.name, "w", driver="PNG", width=cols, height=rows, count=1, dtype="uint8", zlevel=1
-        ) as png:
-            png.write(drawing, 1)
-            png.write_colormap(1, dict(enumerate(_COLOURS)))
-        return bytes(file.getbuffer())

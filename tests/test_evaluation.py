@@ -80,7 +80,9 @@ def test_the_command(tmp_path):
         invoke("evaluate", regions, "--edges", near, "--edges", far, "--json", "--picture", tmp_path / "p.png").stdout
     )
     assert (scores["disparity"], [each["disparity"] for each in scores["references"]]) == (0.5, [0, 1])
-    assert read_map(tmp_path / "p.png")[0].tolist() == [0, 0, 0, 5, 2, 0, 0, 0, 0, 3]
+    picture = read_map(tmp_path / "p.png")
+    assert picture[75, :: 800 // max(HALVES.shape)][:10].tolist() == [0, 0, 0, 5, 2, 0, 0, 0, 0, 3]
+    assert {1, 2, 3, 4, 5} < set(picture[50]) and (picture[:35] > 24).sum() > 300  # The legend, and the title's ink.
     assert_refused(invoke("evaluate", regions), 2, "--edges")
     assert_refused(
         invoke("evaluate", regions, "--edges", write_raster(tmp_path / "e.tif", line_at(1)[1:])), 1, "not on the grid"

@@ -18,7 +18,7 @@ def command(regions: str, **settings: Any) -> None:
     scores = kmr.evaluate(regions, **settings)
     console.result(scores)
     if settings["picture"]:
-        console.say(f"wrote {settings['picture']}: matched is black, stray boundaries orange, missed edges blue")
+        console.say(f"wrote {settings['picture']}")
     if console.as_json:
         return
     if scores["disparity"] is None:
