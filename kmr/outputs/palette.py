@@ -60,14 +60,15 @@ def choose_colours(names: Sequence[str | None], given: Sequence[Colour | None], 
     if len(names) > _MOST_SUITED:
         return [own or other for own, other in zip(given, spare, strict=True)]
     choices, places = _choices()
-    apart, colours = 0.24 / max(4, len(names)) ** (1 / 3), list(given)
+    apart, colours = 0.22 / max(4, len(names)) ** (1 / 3), list(given)
     crowding = sum((_crowding(places, _oklab(np.array(own)), apart) for own in given if own), np.zeros(len(places)))
     wishes = [_by_name(name) for name in names]
     for index in sorted((n for n, own in enumerate(given) if not own), key=lambda n: wishes[n] is None):
         wish = wishes[index]
         wish = wish if wish is not None else _oklab(np.array(spare[index])) if looks is None else looks[index]
         # Hue carries the meaning, so it is lightness that gives way.
-        best = int((np.linalg.norm((places - wish) * (0.45, 1, 1), axis=1) + crowding).argmin())
+        costs = np.linalg.norm((places - wish) * (0.3, 1, 1), axis=1) + crowding
+        best = int((costs + 0.3 * (_is_watery(places.T) != _is_watery(wish))).argmin())
         colours[index], crowding = tuple(choices[best].tolist()), crowding + _crowding(places, places[best], apart)
     return [colour for colour in colours if colour]
 
@@ -83,10 +84,16 @@ def looks_of(spectra: Array, bands: Sequence[Band]) -> Array:
         return _by_cover(spectra[:, [0, 2]].mean(axis=1), spectra[:, 1], spectra[:, 3])
     if red is not None and nir is not None:
         return _by_cover(spectra[:, red], spectra[:, red if green is None else green], spectra[:, nir])
-    shown = spectra[:, list((is_true := true_colour(bands, among)) or false_colour(among))]
-    shown = np.nan_to_num(shown / (shown.max() if is_true else shown.max(axis=0)))
-    looks = _oklab(255 * shown)
-    return np.column_stack([0.3 + 0.6 * looks[:, 0], (looks[:, 1:] * (2.5 if is_true else 0.8)).clip(-0.13, 0.13)])
+    if shown := true_colour(bands, among):
+        looks = _oklab(255 * np.nan_to_num(spectra[:, list(shown)] / spectra[:, list(shown)].max()))
+        return np.column_stack([0.3 + 0.6 * looks[:, 0], (2 * looks[:, 1:]).clip(-0.13, 0.13)])
+    # With no units to go by, each class is measured against the brightest in a band.
+    shares = np.nan_to_num(spectra / spectra.max(axis=0))
+    swir, nir, visible = shares[:, list(false_colour(among))].T
+    infrared = shares[:, spectra.std(axis=0).argmax()]
+    is_water = (infrared < 0.3) & (visible > 1.5 * infrared)
+    land = _TAN + (_GREEN - _TAN) * ((nir - (swir + visible) / 2)[:, None] / 0.25).clip(0, 1)
+    return np.column_stack([0.3 + 0.55 * (swir + nir + visible) / 3, np.where(is_water[:, None], _BLUE, land)])
 
 
 def _by_cover(red: Array, green: Array, nir: Array) -> Array:
@@ -104,6 +111,11 @@ def _by_name(name: str | None) -> Array | None:
     return next((_oklab(np.array(from_hex(code))) for code in found), None)
 
 
+def _is_watery(place: Array) -> Array:
+    """Blue or turquoise, which a reader takes for water."""
+    return place[2] + 0.55 * np.minimum(place[1], 0) < -0.015
+
+
 def _crowding(places: Array, taken: Array, apart: float) -> Array:
     return 10 * np.maximum(0, apart - np.linalg.norm(places - taken, axis=1))
 
@@ -111,11 +123,11 @@ def _crowding(places: Array, taken: Array, apart: float) -> Array:
 @functools.cache
 def _choices() -> tuple[Array, Array]:
     """Muted colours that are neither black, white nor like the rejects' magenta; and the same in Oklab."""
-    levels = np.arange(15, 256, 23)
+    levels = np.arange(15, 256, 20)
     colours = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
     places = _oklab(colours)
-    is_purple = (places[:, 1] > 0.04) & (places[:, 2] < 0.01)
-    is_fit = (abs(places[:, 0] - 0.63) < 0.31) & (np.hypot(*places[:, 1:].T) < 0.17) & ~is_purple
+    is_purple = (places[:, 1] > 0.015) & (places[:, 2] < 0.6 * places[:, 1])
+    is_fit = (abs(places[:, 0] - 0.62) < 0.3) & (np.hypot(*places[:, 1:].T) < 0.145) & ~is_purple
     return colours[is_fit], places[is_fit]
 
 
