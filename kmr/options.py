@@ -21,6 +21,7 @@ from kmr.parsing import (
     parse_min_size,
     parse_nodata,
     parse_ranges,
+    parse_rgb,
     path_or_same,
     real_number,
     whole_number,
@@ -169,11 +170,18 @@ class Options(_Checked):
         "DISTANCE",
     )
     preview: bool = _output("Write a picture of the result.")
+    rgb: tuple[int | str, ...] | None = _parsed(
+        "Write the preview with these three bands as red, green and blue.",
+        "LIST",
+        lambda value: parse_rgb(value, MAX_BANDS),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.band_stats:
             object.__setattr__(self, "table", True)
+        if self.rgb:
+            object.__setattr__(self, "preview", True)
         if self.simplify:
             object.__setattr__(self, "polygons", True)
         if self.levels and isinstance(self.merge, int):

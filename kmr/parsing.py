@@ -83,6 +83,17 @@ def parse_bands(value: Any, high: int) -> tuple[int | str, ...]:
     return tuple(dict.fromkeys(found)) or parse_ranges("bands", "", high)
 
 
+def parse_rgb(value: Any, high: int) -> tuple[int | str, ...]:
+    """Three bands as `parse_bands` takes them, or as wavelengths such as `650nm`. One may be repeated."""
+    items = (
+        re.split(r"[,;]" if re.search("[,;]", value) else r"\s+", value.strip()) if isinstance(value, str) else value
+    )
+    bands = [band for item in items for band in parse_bands(item, high)] if isinstance(items, Iterable) else []
+    if len(bands) != 3:
+        raise UsageError(f"--rgb takes three bands, such as 4,3,2 or nir,red,green or 860nm,650nm,550nm, not {value!r}")
+    return tuple(bands)
+
+
 def parse_bounds(value: Any) -> tuple[float, ...]:
     try:
         west, south, east, north = map(float, _words(value.strip("[]() ")) if isinstance(value, str) else value)

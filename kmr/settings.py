@@ -73,6 +73,7 @@ class ApplySettings(InfoSettings, total=False):
     polygons: bool
     simplify: float | None
     preview: bool
+    rgb: str | Sequence[int | str] | None
 
 
 class SegmentSettings(FitSettings, ApplySettings, total=False):

@@ -78,7 +78,7 @@ def find_bands(wanted: Sequence[int | str], bands: Sequence[Band], scene: str) -
     for item in wanted:
         if isinstance(item, int):
             if item > len(bands):
-                raise InputError(f"{scene}: --bands asks for band {item}, but there are {len(bands)}")
+                raise InputError(f"{scene}: band {item} is asked for, but there are {len(bands)}")
             found.append(item - 1)
         elif span := re.fullmatch(r"([\d.]+)nm\.\.([\d.]+)nm", item):
             found += _within(float(span[1]), float(span[2]), bands, scene)

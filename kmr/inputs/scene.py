@@ -67,6 +67,8 @@ class Scene:
     """Whether to look for fill that is not declared."""
     chosen: tuple[int, ...] | None = None
     """The bands, from 0, that `--bands` or a model asks for. They override the band rules."""
+    picture: tuple[Reader, tuple[int, ...]] | None = None
+    """For a preview: a reader on the same grid, and its bands to show as red, green and blue."""
     conversions: dict[int, tuple[float, float]] = field(default_factory=dict)
     """By band, the gain and shift to the stored units of a model, or of a fit's first scene."""
 

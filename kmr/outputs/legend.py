@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from kmr.kernels.records import Array
 from kmr.outputs.palette import NODATA, REJECT, Colour, distinct_colours
 
 LONGEST_NAME = 200
@@ -40,6 +43,11 @@ class Legend:
     @property
     def classes(self) -> int:
         return len(self.names) - 2
+
+    @property
+    def rgba(self) -> Array:
+        """A row for each value. Nodata is transparent."""
+        return np.array([(*colour, 255 * bool(value)) for value, colour in enumerate(self.colours)], np.uint8)
 
 
 def clean_name(text: object) -> str:

@@ -20,16 +20,9 @@ class Preview(Output):
         return ["_preview.png"]
 
     def memory(self, scene: Scene, options: Options) -> Need:
-        return PLOTTING
+        return PLOTTING + (Need(shared=scene.picture[0].memory().per_thread) if scene.picture else Need())
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
         from kmr.outputs.preview_figure import draw_preview
 
-        draw_preview(
-            path_of(*self.suffixes(result.options)),
-            result.scene,
-            result.regions,
-            result.bands,
-            result.summary,
-            result.legend,
-        )
+        draw_preview(path_of(*self.suffixes(result.options)), result)

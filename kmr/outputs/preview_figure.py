@@ -5,57 +5,74 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from kmr.inputs.band_names import common_name, is_numbered
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
-from kmr.method.grow import Regions
 from kmr.outputs import pictures
 from kmr.outputs.legend import Legend
+from kmr.outputs.map_figure import LITERAL, MapPanels, add_legend, largest_classes, printable
+from kmr.outputs.output import Segmentation
+from kmr.outputs.palette import as_hex
 from kmr.platform.host import ignoring_warnings
 
-_PANEL_PIXELS = 640
-_DETAIL_PIXELS = {False: 160, True: 640}
+_PANEL_PIXELS = 600
+_DETAIL_PIXELS = {False: 120, True: 600}
 """The side of the boundaries' panel, for specks and for larger regions: any more would be all lines."""
-_MOST_IN_LEGEND = 20
 _UNITS = {"stored": "Stored value", "reflectance": "Reflectance"}
-_BOUNDARY = (255, 235, 0, 255)
+_ON_DARK, _ON_BRIGHT = (255, 235, 0, 255), (25, 15, 90, 255)
+_BRIGHT = 150
+_WIDTH, _PANEL_WIDTH, _LEFTS, _LEAST_HEIGHT = 15.6, 6, (0.2, 6.4), 4.4
+"""In inches."""
 
 
-def draw_preview(
-    path: Path, scene: Scene, regions: Regions, bands: tuple[int, ...], summary: dict[str, Any], legend: Legend
-) -> None:
-    blocks, view = regions.blocks, pictures.whole_view(scene, _PANEL_PIXELS)
-    shown = pictures.composite_bands(scene, bands)
-    overview = pictures.composite(blocks, shown, view)
-    detail = _detail_view(scene, overview, view[0].step, summary["valid_pixels"] > 150 * regions.count)
-    is_whole = (detail[0].stop - detail[0].start, detail[1].stop - detail[1].start) == (
-        scene.grid.rows,
-        scene.grid.cols,
-    )
-    outlined = _outlined(pictures.composite(blocks, shown, detail), pictures.region_ids(blocks, detail))
-    labels = [_label(scene, band) for band in shown]
+def draw_preview(path: Path, result: Segmentation) -> None:
+    scene, summary, blocks = result.scene, result.summary, result.regions.blocks
+    view, panels = pictures.valid_view(blocks, _PANEL_PIXELS), MapPanels(scene.grid)
+    composite = pictures.Composite(scene, blocks, result.bands, view)
+    detail = _detail_view(view, composite.overview, summary["valid_pixels"] > 150 * summary["regions"])
+    is_whole = list(map(_length, detail)) == list(map(_length, view))
+    ids = pictures.region_ids(blocks, detail)
 
     with ignoring_warnings():  # Such as a glyph in a file name that the font lacks.
-        figure = Figure(figsize=(14, 12.6), dpi=100)
-        title = f"{scene.stem}: {scene.grid.rows:,} x {scene.grid.cols:,} pixels, {len(bands)} bands"
-        figure.suptitle(title.encode(errors="replace").decode(), fontsize=15, parse_math=False, usetex=False)
-        image, classes, boundaries = (
-            figure.add_axes((x, y, 0.43, 0.43)) for x, y in [(0.01, 0.5), (0.45, 0.5), (0.01, 0.03)]
+        figure, (image, classes, boundaries, spectra) = _layout(panels.aspect * _length(view[0]) / _length(view[1]))
+        title = f"{scene.stem}: {summary['valid_pixels']:,} valid pixels, {len(result.bands)} bands"
+        figure.suptitle(printable(title), y=1 - 0.15 / figure.get_figheight(), fontsize=15, **LITERAL)
+        bands = ", ".join(_label(scene, band) for band in composite.bands)
+        panels.show(
+            image, composite.overview, _length(view[1]), f"{'True' if composite.is_true else 'False'} colour: {bands}"
         )
-        pictures.show(image, overview, f"Composite: {', '.join(labels)}")
-        classified = pictures.class_picture(blocks, legend, view)
-        pictures.show(classes, classified, "Classes", interpolation="nearest")
-        pictures.show(
-            boundaries, outlined, f"Boundaries of {regions.count:,} regions" + ", in the red box" * (not is_whole)
-        )
+        panels.show(classes, pictures.class_picture(blocks, result.legend, view), _length(view[1]), "Classes")
+        add_legend(classes, result.legend, summary["class_pixels"])
+        title = f"Boundaries of all {summary['regions']:,} regions"
         if not is_whole:
-            (top, bottom), (left, right) = (np.array([side.start, side.stop]) / view[0].step - 0.5 for side in detail)
-            image.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="red", linewidth=2))
-        _draw_classes(figure, legend, bands, summary)
+            title = f"In the red box: {np.count_nonzero(np.unique(ids)):,} of {summary['regions']:,} regions"
+            top, left = (
+                (part.start - whole.start) / whole.step - 0.5 for part, whole in zip(detail, view, strict=True)
+            )
+            height, width = (_length(side) / view[0].step for side in detail)
+            image.add_patch(Rectangle((left, top), width, height, fill=False, color="red", linewidth=2))
+        panels.show(boundaries, _outlined(composite.of(detail), ids), _length(detail[1]), title)
+        _draw_spectra(spectra, result.legend, summary)
         figure.savefig(path, format="png", pil_kwargs={"compress_level": 3})
+
+
+def _layout(shape: float) -> tuple[Figure, list[Any]]:
+    """The upper row is only as tall as a map whose height is `shape` times its width, or as its legend."""
+    upper = min(_PANEL_WIDTH, max(_LEAST_HEIGHT, _PANEL_WIDTH * shape))
+    height = upper + _PANEL_WIDTH + 1.7
+    figure = Figure(figsize=(_WIDTH, height), dpi=100)
+    boxes = [(left, _PANEL_WIDTH + 0.8, _PANEL_WIDTH, upper) for left in _LEFTS]
+    boxes += [(_LEFTS[0], 0.2, _PANEL_WIDTH, _PANEL_WIDTH), (_LEFTS[1] + 0.8, 0.7, 8, _PANEL_WIDTH - 0.5)]
+    return figure, [
+        figure.add_axes((x / _WIDTH, y / height, w / _WIDTH, h / height), anchor="N") for x, y, w, h in boxes
+    ]
+
+
+def _length(side: slice) -> int:
+    return side.stop - side.start
 
 
 def _label(scene: Scene, index: int) -> str:
@@ -66,50 +83,49 @@ def _label(scene: Scene, index: int) -> str:
     return f"{band.wavelength:.0f} nm" if band.wavelength else f"band {index + 1}"
 
 
-def _detail_view(scene: Scene, overview: Array, step: int, has_large_regions: bool) -> pictures.View:
+def _detail_view(view: pictures.View, overview: Array, has_large_regions: bool) -> pictures.View:
     """A window at full resolution, around the valid pixel nearest the middle."""
-    valid, middle = np.argwhere(overview[..., 3]) * step, np.array([scene.grid.rows, scene.grid.cols]) // 2
+    valid, middle = np.argwhere(overview[..., 3]), np.array(overview.shape[:2]) // 2
     center = valid[np.square(valid - middle).sum(axis=1).argmin()] if len(valid) else middle
     side = _DETAIL_PIXELS[has_large_regions]
+    side = side if max(map(_length, view)) > 1.5 * side else max(map(_length, view))
     top, left = (
-        max(0, min(int(at) - side // 2, size - side)) for at, size in zip(center, scene.shape[1:], strict=True)
+        whole.start + max(0, min(int(at) * whole.step - side // 2, _length(whole) - side))
+        for at, whole in zip(center, view, strict=True)
     )
-    return slice(top, min(top + side, scene.grid.rows), 1), slice(left, min(left + side, scene.grid.cols), 1)
+    return slice(top, min(top + side, view[0].stop), 1), slice(left, min(left + side, view[1].stop), 1)
 
 
 def _outlined(image: Array, ids: Array) -> Array:
-    """Enlarge first, so that the lines are thin and run between the pixels."""
-    zoom = max(1, _PANEL_PIXELS // max(ids.shape))
-    image, ids = (each.repeat(zoom, axis=0).repeat(zoom, axis=1) for each in (image, ids))
-    image[:-1][ids[:-1] != ids[1:]] = _BOUNDARY
-    image[:, :-1][ids[:, :-1] != ids[:, 1:]] = _BOUNDARY
+    """Enlarge first, so that the lines are thin and run between the pixels. They are dark on bright ground."""
+    scale = _PANEL_PIXELS / max(ids.shape)
+    picked = np.ix_(
+        *((np.arange(max(1, round(side * scale))) / scale).astype(int).clip(max=side - 1) for side in ids.shape)
+    )
+    image, ids = image[picked], ids[picked]
+    lines = np.zeros(ids.shape, bool)
+    lines[:-1] |= ids[:-1] != ids[1:]
+    lines[:, :-1] |= ids[:, :-1] != ids[:, 1:]
+    is_bright = (image[lines, :3] @ [0.3, 0.6, 0.1] > _BRIGHT) | (image[lines, 3] == 0)
+    image[lines] = np.where(is_bright[:, None], _ON_BRIGHT, _ON_DARK)
     return image
 
 
-def _draw_classes(figure: Figure, legend: Legend, bands: tuple[int, ...], summary: dict[str, Any]) -> None:
-    """The legend and the spectra, of the largest classes if there are many."""
-    count, pixels = summary["k"], summary["class_pixels"]
-    colours, names = np.array(legend.colours) / 255, legend.names
-    largest = sorted(sorted(range(1, count + 1), key=lambda value: -pixels[value - 1])[:_MOST_IN_LEGEND])
-    handles = [
-        Patch(color=colours[value], label=f"{names[value]}  {pixels[value - 1] / sum(pixels):.1%}")
-        for value in (*largest, count + 1)
-    ]
-    title = f"{len(largest)} largest of {count}" if len(largest) < count else None
-    figure.legend(handles=handles, title=title, loc="upper left", bbox_to_anchor=(0.88, 0.93), frameon=False)
-
-    axes = figure.add_axes((0.51, 0.06, 0.47, 0.4))
-    wavelengths = all(summary["wavelengths"])
-    positions = np.array(summary["wavelengths"] if wavelengths else summary["bands_used"], np.float64)
-    order = np.argsort(bands if len(bands) > 20 else positions)
+def _draw_spectra(axes: Any, legend: Legend, summary: dict[str, Any]) -> None:
+    """Of the classes that are in the legend."""
+    bands, has_wavelengths = summary["bands_used"], all(summary["wavelengths"])
+    positions, is_dense = np.array(summary["wavelengths"] if has_wavelengths else bands, np.float64), len(bands) > 20
+    order = np.argsort(bands if is_dense else positions)
     # A dense spectrum's line breaks at gaps, and where two spectrometers overlap.
     steps = np.diff(positions[order])
-    breaks = np.flatnonzero((steps < 0) | (steps > 3.5 * np.median(steps)) if len(bands) > 20 else []) + 1
-    for value in largest:
-        if (mean := summary["classes"][value - 1]["mean"]) is not None:
-            x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))
-            axes.plot(x, y, color=colours[value], linewidth=2, marker="o" if len(bands) <= 20 else None)
-    axes.set(title="Mean spectra", xlabel="Wavelength (nm)" if wavelengths else "Band", ylabel=_UNITS[summary["units"]])
+    breaks = np.flatnonzero((steps < 0) | (steps > 3.5 * np.median(steps)) if is_dense else []) + 1
+    for value in largest_classes(summary["class_pixels"]):
+        mean = summary["classes"][value - 1]["mean"]
+        x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))
+        axes.plot(x, y, color=as_hex(legend.colours[value]), linewidth=2, marker=None if is_dense else "o")
+    axes.set(
+        title="Mean spectra", xlabel="Wavelength (nm)" if has_wavelengths else "Band", ylabel=_UNITS[summary["units"]]
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

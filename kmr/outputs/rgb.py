@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from kmr.errors import InputError
+from kmr.inputs.band_names import find_bands
 from kmr.inputs.bands import Band
 
 COLOURS = {"red": (655, 45), "green": (555, 40), "blue": (475, 45), "nir": (850, 100)}
@@ -41,3 +43,18 @@ def false_colour(among: Sequence[int]) -> tuple[int, ...]:
     return tuple(
         among[int(share * len(among))] for share in ((0.7, 0.25, 0.07) if len(among) > 20 else (0.8, 0.6, 0.1))
     )
+
+
+def wanted_bands(wanted: Sequence[int | str], bands: Sequence[Band], scene: str) -> tuple[int, ...]:
+    """Those of `--rgb`. A wavelength, or a colour that no band is named for, means the nearest good band."""
+    good, found = [index for index, band in enumerate(bands) if band.good is not False], []
+    for item in wanted:
+        if match := re.fullmatch(r"(\d+\.?\d*) ?nm", str(item).lower()):
+            near = [(abs(own - float(match[1])), index) for index in good if (own := bands[index].wavelength)]
+            if not near:
+                raise InputError(f"{scene} states no wavelengths, so give --rgb as band numbers")
+            found.append(min(near)[1])
+        else:
+            by_colour = band_of(colour, bands, good) if (colour := str(item).lower()) in COLOURS else None
+            found.append(find_bands([item], bands, scene)[0] if by_colour is None else by_colour)
+    return tuple(found)

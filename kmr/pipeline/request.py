@@ -17,12 +17,14 @@ from kmr.inputs.masks import Mask
 from kmr.inputs.matching import BandSet, in_units_of, numbered_like
 from kmr.inputs.opening import Opening, describe_scene
 from kmr.inputs.pixel_areas import PixelAreas
+from kmr.inputs.readers.regrid import onto
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
 from kmr.options import MAX_SPATIAL_CLASSES, SPATIAL_COMPONENTS, Options, Resources
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.model import Model
+from kmr.outputs.rgb import true_colour, wanted_bands
 from kmr.parsing import flag
 
 
@@ -90,6 +92,8 @@ class Request:
         scene = self._open(source, self._choose)
         bands = candidate_bands([scene])
         self.min_pixels(scene)
+        if self.options.preview:
+            scene = self._with_picture(scene, source)
         if not self.model:
             return scene
         for ours, theirs in zip(self.model.classifier.features.bands, bands, strict=True):
@@ -126,12 +130,27 @@ class Request:
             "bands": options.bands and list(options.bands),
             "bounds": options.bounds and list(options.bounds),
             "levels": options.levels and list(options.levels),
+            "rgb": options.rgb and list(options.rgb),
             "co": dict(options.co),
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",
             "mask": masks[0] if len(masks) == 1 else masks or None,
             "aoi": options.aoi and os.path.realpath(options.aoi),
         }
+
+    def _with_picture(self, scene: Scene, source: Any) -> Scene:
+        """The bands that a preview shows need not be among those that are clustered."""
+        wanted, good = self.options.rgb, [index for index, band in enumerate(scene.bands) if band.good is not False]
+        shown = wanted_bands(wanted, scene.bands, scene.name) if wanted else true_colour(scene.bands, good)
+        if not shown or not scene.product or set(shown) <= set(candidate_bands([scene])):
+            return replace(scene, picture=(scene.reader, shown) if shown else None)
+        try:  # A product opens only the files of the bands that are chosen.
+            other = self._open(source, lambda bands, name: (*candidate_bands([scene]), *shown))
+        except InputError:
+            if wanted:
+                raise
+            return scene
+        return replace(scene, picture=(onto(other.reader, scene.grid, other.bands), shown))
 
     def _choose(self, bands: Sequence[Band], name: str) -> tuple[int, ...] | None:
         if self.model:

@@ -37,8 +37,8 @@ class Study:
         self.sizes = sorted({len(bands) if size == "all" else min(size, len(bands)) for size in axes.blur_bands})[::-1]
         self.convergence = min(axes.convergence, key=lambda percent: abs(percent - Options.convergence))
         """The percentage for the figures that hold it fixed."""
-        self._view = pictures.whole_view(job.scenes[0], _THUMBNAIL_PIXELS)
-        self.composite = pictures.composite(blocks, pictures.composite_bands(job.scenes[0], bands), self._view)
+        self._view = pictures.valid_view(blocks, _THUMBNAIL_PIXELS)
+        self.composite = pictures.Composite(job.scenes[0], blocks, bands, self._view).overview
         self.gallery: dict[tuple[str, int], Array] = {}
         self.rows: list[dict[str, Any]] = []
         self.score = "disparity"
