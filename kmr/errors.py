@@ -33,6 +33,7 @@ _EXTRAS = {
     "dask": ["distributed"],
     "plot": ["matplotlib"],
     "polygons": ["pyogrio", "pyarrow", "shapely"],
+    "accuracy": ["scipy"],
 }
 
 

@@ -1,4 +1,4 @@
-"""Score a region map against edge maps or labels."""
+"""Score a region map against edge maps or labels, or a class map against references."""
 
 import os
 from collections.abc import Sequence
@@ -13,47 +13,66 @@ from kmr.inputs.opening import describe_map
 from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
 from kmr.measures.covering import covering
 from kmr.measures.disparity import Outline, agreement, match
-from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE
+from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, Resources
 from kmr.outputs.match_picture import draw_match, save_match
 from kmr.outputs.publish import single_file
 from kmr.parsing import real_number
+from kmr.pipeline.result import Result
 from kmr.platform.limits import available_memory
 from kmr.settings import PathLike, RasterLike
 
 
 def evaluate(
-    regions: RasterLike,
+    regions: RasterLike | Result,
     edges: RasterLike | Sequence[RasterLike] | None = None,
     labels: RasterLike | None = None,
     *,
+    reference: RasterLike | None = None,
+    field: str | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     unlabelled: float | None = None,
     picture: PathLike | None = None,
     overwrite: bool = False,
+    threads: int | None = None,
+    memory: int | str | None = None,
 ) -> dict[str, Any]:
     """Disparity and its counts for each reference, their mean, and with `labels` the agreement and object scores.
 
     Sparse labels, whose patches seldom touch, trace no edges. Their disparity is None.
+    With `reference`, it returns a class map's thematic accuracy in place of all that.
 
     Args:
         regions: A region map, in which 0 is nodata. Each map is a path, an open dataset or an array.
+            With `reference` it is a class map. A `Result` stands for either.
         edges: One or more maps whose non-zero pixels are edges.
         labels: In place of `edges`: a label map or a file of polygons, whose boundaries are the edges.
+        reference: In place of both: labelled points or polygons, or a raster of labels, on any grid and in any CRS.
+        field: The column of `reference` that holds the labels.
         tolerance: How many pixels apart a boundary and an edge may be.
         unlabelled: The label that marks pixels with no label.
         picture: A PNG in which to draw matched and missed boundaries.
         overwrite: Replace an existing picture.
+        threads, memory: As for `segment`.
     """
+    resources = Resources(threads=threads, memory=memory)  # type: ignore[arg-type]
+    if reference is not None:
+        from kmr.pipeline.assessing import assess
+
+        if _any_given(edges) or labels is not None or picture is not None or tolerance != DEFAULT_TOLERANCE:
+            raise UsageError("--edges, --labels, --tolerance and --picture are for regions: drop them or --reference")
+        return assess(regions, reference, field, unlabelled, resources)
+    if field is not None:
+        raise UsageError("--field has no effect without --reference")
     tolerance = real_number("tolerance", tolerance, 0, MAX_TOLERANCE)
-    if labels is None and (edges is None or (isinstance(edges, list | tuple) and not edges)):
-        raise UsageError("give --edges or --labels to compare with")
+    if labels is None and not _any_given(edges):
+        raise UsageError("give --edges, --labels or --reference to compare with")
     if picture is not None and Path(picture).suffix.lower() != ".png":
         raise UsageError("--picture writes a PNG, so its name must end in .png")
     if picture is not None:
         require_extra("plot", "--picture")
-    scene = describe_map(regions)
+    scene = regions.as_scene("regions") if isinstance(regions, Result) else describe_map(regions)
     described = describe_references(scene, edges, labels)
-    if (needed := scene.grid.size * BYTES_PER_PIXEL) > available_memory():
+    if (needed := scene.grid.size * BYTES_PER_PIXEL) > (resources.memory or available_memory()):
         raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")
     ids, valid = read_labels(scene, 0)
     if not valid.any():
@@ -96,3 +115,7 @@ def disparity(
     if (mean := evaluate(regions, edges, labels, tolerance=tolerance)["disparity"]) is None:
         raise InputError("the labelled patches seldom touch, so they trace no edges: see evaluate's agreement scores")
     return mean
+
+
+def _any_given(edges: Any) -> bool:
+    return edges is not None and not (isinstance(edges, list | tuple) and not edges)

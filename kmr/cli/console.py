@@ -79,3 +79,12 @@ def describe_classes(report: Mapping[str, Any]) -> str:
         f"{plural(report['valid_pixels'], 'pixel')}, {plural(len(report['bands_used']), 'band')}: "
         f"{plural(report['k'], 'class')} {how}, {report['reject_share']:.2%} rejected"
     )
+
+
+def show_table(rows: list[list[str]], texts: tuple[int, ...] = (0,)) -> None:
+    """On stdout. The columns in `texts` are set to the left, and the rest to the right."""
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell.ljust(widths[n]) if n in texts else cell.rjust(widths[n]) for n, cell in enumerate(row))
+        click.echo("  ".join(cells).rstrip())

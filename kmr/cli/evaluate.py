@@ -4,19 +4,28 @@ import click
 
 import kmr
 from kmr.cli import printable, shared
-from kmr.cli.console import Console
+from kmr.cli.console import Console, show_table
 
 
 @click.command("evaluate")
-@click.argument("regions", type=shared.FILE)
-@shared.references
+@click.argument("regions", metavar="MAP", type=shared.FILE)
+@shared.options(shared.truth, shared.references)
 @click.option("--picture", metavar="FILE.png", type=shared.FILE, help="Draw matched and missed boundaries.")
-@shared.options(shared.overwrite, shared.reporting)
+@shared.options(shared.machine, shared.overwrite, shared.reporting)
 def command(regions: str, **settings: Any) -> None:
-    """Measure the disparity of a region map from edge maps or labels: 0 is a perfect match, and 1 is none."""
+    """Score a class map against --reference, or a region map against --edges or --labels.
+
+    A class map gets its confusion matrix, accuracy and kappa. A region map gets its disparity: 0 is a perfect match,
+    and 1 is none.
+    """
     console = Console.take(settings)
     scores = kmr.evaluate(regions, **settings)
     console.result(scores)
+    if "confusion" in scores:
+        console.notes(scores)
+        if not console.as_json:
+            _show_accuracy(scores)
+        return
     if settings["picture"]:
         console.say(f"wrote {settings['picture']}")
     if console.as_json:
@@ -32,3 +41,19 @@ def command(regions: str, **settings: Any) -> None:
     for name in ("disparity", "adjusted_rand_index", "variation_of_information", "covering", "objects_found"):
         if scores.get(name) is not None:
             click.echo(f"{name.replace('_', ' ')}: {scores[name]:.4f}")
+
+
+def _show_accuracy(scores: dict[str, Any]) -> None:
+    def percent(share: float | None) -> str:
+        return "-" if share is None else f"{share:.1%}"
+
+    labels, rows = scores["labels"], []
+    for label, counts in zip(labels, scores["confusion"], strict=True):
+        if any(counts):
+            rows.append([label, *(f"{count:,}" for count in counts), percent(scores["producers_accuracy"][label])])
+    users = ["user's", *map(percent, scores["users_accuracy"].values()), ""]
+    show_table([["reference \\ map", *labels, "producer's"], *rows, users])
+    if scores["matching"]:
+        click.echo(printable("matched: " + ", ".join(f"{own} = {label}" for own, label in scores["matching"].items())))
+    for name in ("overall_accuracy", "kappa", "normalized_mutual_information"):
+        click.echo(f"{name.replace('_', ' ')}: " + ("undefined" if scores[name] is None else f"{scores[name]:.4f}"))

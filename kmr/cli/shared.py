@@ -58,6 +58,11 @@ fitting = settings(*FIT_OPTIONS, *PIXEL_OPTIONS)
 segmenting = settings(*FIT_OPTIONS, *PIXEL_OPTIONS, *(entry.name for entry in fields(Options)))
 machine = settings("threads", "memory")
 resources = settings("threads", "memory", "scheduler")
+truth = options(
+    click.option("--reference", metavar="FILE", type=FILE, help="Labelled points or polygons, or a raster of labels."),
+    click.option("--field", metavar="NAME", help="The reference's column that holds the labels."),
+)
+unlabelled = click.option("--unlabelled", metavar="VALUE", type=float, help="The label that marks what has no label.")
 references = options(
     click.option(
         "--edges",
@@ -67,7 +72,7 @@ references = options(
         help="A raster or image whose non-zero pixels are edges. May be repeated.",
     ),
     click.option("--labels", metavar="FILE", type=FILE, help="A label map, whose boundaries are the edges."),
-    click.option("--unlabelled", metavar="VALUE", type=float, help="The label that marks pixels with no label."),
+    unlabelled,
     click.option(
         "--tolerance",
         metavar="PIXELS",

@@ -129,6 +129,13 @@ class Grid:
         xs, ys = self._outline(2)
         return xs.min(), ys.min(), xs.max(), ys.max()
 
+    def rim(self) -> Array:
+        """A closed ring of (x, y) around it, with enough points to keep its shape in another CRS."""
+        xs, ys = (values.reshape(65, 65) for values in self._outline(65))
+        return np.column_stack(
+            [np.concatenate([each[0], each[:, -1], each[-1, ::-1], each[::-1, 0]]) for each in (xs, ys)]
+        )
+
     def to_pixels(self, points: Array) -> Array:
         """From rows of (x, y) to rows of (column, row)."""
         return np.column_stack(_applied(~self._transform, *points.T))

@@ -12,11 +12,11 @@ from kmr.errors import InputError, UsageError
 from kmr.inputs.area import Area
 from kmr.inputs.bands import Band
 from kmr.inputs.masks import nonzero_reader
-from kmr.inputs.missing import is_missing
 from kmr.inputs.opening import describe_map
 from kmr.inputs.readers.handles import Handles
+from kmr.inputs.readers.labels import all_missing, labels_in
 from kmr.inputs.readers.polygons import PolygonReader
-from kmr.inputs.readers.reader import Reader, Window
+from kmr.inputs.readers.reader import Reader
 from kmr.inputs.scene import Scene
 from kmr.inputs.vectors import VECTOR_SUFFIXES
 from kmr.kernels.records import Array
@@ -63,7 +63,7 @@ def _rasterised(objects: Area, like: Scene) -> Scene:
         raise InputError(f"{like.name} has no geotransform, so {objects.name} cannot be placed on it")
     placed = objects.placed_in(like.grid.georeference.crs, like.name)
     reader = PolygonReader(placed.polygons, like.grid, values=[feature + 1 for feature in placed.features])
-    return Scene(objects.name, "labels", (Band("uint32", nodata=0),), reader, files=objects.files)
+    return Scene(objects.name, "labels", (Band("int32", nodata=0),), reader, files=objects.files)
 
 
 def read_reference(scene: Scene, holds_labels: bool, unlabelled: float | None = None) -> Reference:
@@ -72,37 +72,13 @@ def read_reference(scene: Scene, holds_labels: bool, unlabelled: float | None = 
         return Reference(scene, Outline.of_map(values, valid), (values, valid))
     cube = read_whole(scene.reader)
     # Edge maps often declare their background, 0, as nodata.
-    ignored = _missing(scene, cube) & (cube[0] != 0)
+    ignored = all_missing(scene, cube) & (cube[0] != 0)
     return Reference(scene, Outline(read_whole(nonzero_reader(scene))[0].view(bool), ignored))
 
 
 def read_labels(scene: Scene, unlabelled: float | None) -> tuple[Array, Array]:
     with contextlib.closing(Handles()) as handles:
         return labels_in(scene, scene.reader.whole, unlabelled, handles)
-
-
-def labels_in(scene: Scene, window: Window, unlabelled: float | None, handles: Handles) -> tuple[Array, Array]:
-    """One value per pixel, where each colour of an RGB picture is a label; and which pixels have one."""
-    cube = scene.reader.fetch(window._replace(bands=scene.reader.whole.bands), handles)
-    planes = [plane for index, plane in enumerate(cube) if index not in scene.alpha_bands]
-    if len(planes) > 1 and (len(planes) != 3 or cube.dtype != np.uint8):
-        raise InputError(f"{scene.name} has {len(cube)} bands, but a map of regions or labels has one, or RGB colours")
-    values = planes[0]
-    for plane in planes[1:]:
-        values = values.astype(np.uint32) << 8 | plane
-    valid = ~_missing(scene, cube) & (True if unlabelled is None else values != unlabelled)
-    for index in scene.alpha_bands:
-        valid &= cube[index] != 0
-    if scene.gaps:
-        valid &= ~scene.gaps.fetch(window._replace(bands=scene.gaps.whole.bands), handles).any(axis=0)
-    return values, valid
-
-
-def _missing(scene: Scene, cube: Array) -> Array:
-    missing = np.ones(cube.shape[1:], bool)
-    for band, plane in zip(scene.bands, cube, strict=True):
-        missing &= is_missing(plane, band)
-    return missing
 
 
 def read_whole(reader: Reader) -> Array:

@@ -14,7 +14,7 @@ def split_rows(text: str) -> list[tuple[int, list[str]]]:
     """Each line's number and cells, but for blank lines and comments."""
     lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1) if line.strip(',;\t" ')]
     lines = [(number, line) for number, line in lines if not re.match(r'"?#(?!N/A|[A-Z/0]+[!?])', line)]
-    numeric = [line for _, line in lines if re.search(r"\d", line)]
+    numeric = [line for _, line in lines if re.search(r"\d", line)] or [line for _, line in lines]
     delimiter = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in numeric) > len(numeric)), " ")
     readers = ((number, csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for number, line in lines)
     return [(number, [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in next(row)]) for number, row in readers]

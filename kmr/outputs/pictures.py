@@ -93,7 +93,7 @@ def _subsampled(reader: Reader, bands: tuple[int, ...], view: View) -> Array:
             picked = reader.fetch(piece, handles)[
                 :, rows[down, None] - piece.rows.start, cols[across] - piece.cols.start
             ]
-            values[np.ix_(down, across, [bands.index(band) for band in piece.bands])] = picked.transpose(1, 2, 0)
+            values[np.ix_(down, across, np.searchsorted(bands, piece.bands))] = picked.transpose(1, 2, 0)
     return values
 
 

@@ -8,9 +8,14 @@ from typing import Any
 
 from kmr.files.gdal import gdal_session, open_dataset
 from kmr.files.standins import Location
-from kmr.inputs.grid import Georeference
+from kmr.inputs.bands import Band
+from kmr.inputs.grid import Georeference, Grid
+from kmr.inputs.opening import describe_map
+from kmr.inputs.readers.array import ArrayReader
+from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
-from kmr.outputs.model import Model
+from kmr.outputs.legend import Legend
+from kmr.outputs.model import Model, legend_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,17 @@ class Result:
     def regions(self) -> Array:
         """0 is nodata, and IDs from 1 follow raster order."""
         return _loaded(self._maps[1])
+
+    @property
+    def legend(self) -> Legend:
+        return legend_of(self.model, self.summary["k"])
+
+    def as_scene(self, kind: str = "classes") -> Scene:
+        """One of the maps, as kmr's readers see it."""
+        if isinstance(held := self._maps[kind == "regions"], Path):
+            return describe_map(held)
+        reader = ArrayReader(held[None], Grid(len(held), held.shape[1], self._georeference))
+        return Scene(f"the map of {kind}", kind, (Band(held.dtype.name, nodata=0),), reader)
 
     @property
     def crs(self) -> Any:

@@ -20,11 +20,16 @@ class PolygonReader(Reader):
     """Keeps the pixels whose centers are inside any of the polygons, or with `keeps_outside` all others."""
 
     def __init__(
-        self, polygons: Iterable[Polygon], grid: Grid, keeps_outside: bool = False, values: Sequence[int] = ()
+        self,
+        polygons: Iterable[Polygon],
+        grid: Grid,
+        keeps_outside: bool = False,
+        values: Sequence[int] | None = None,
+        background: int = 0,
     ) -> None:
         """The polygons are in the grid's CRS. With `values`, each one's pixels get its value in place of 1."""
-        self.grid, self.dtypes, self.chunk = grid, ("uint32" if values else "uint8",), (1, 1)
-        self._keeps_outside, self._values = keeps_outside, values
+        self.grid, self.dtypes, self.chunk = grid, ("uint8" if values is None else "int32",), (1, 1)
+        self._keeps_outside, self._values, self._background = keeps_outside, values, background
         self._polygons = [[grid.to_pixels(ring) for ring in polygon] for polygon in polygons]
         self._boxes = np.array([[*shell.min(axis=0), *shell.max(axis=0)] for shell, *_ in self._polygons]).reshape(
             -1, 4
@@ -42,8 +47,8 @@ class PolygonReader(Reader):
             )
             for index in np.flatnonzero(is_near).tolist()
         ]
-        with gdal_session("cannot rasterise the polygons"), ignoring_warnings():
-            inside = (
-                rasterize(shapes, window.shape[1:], transform=Affine.identity(), dtype=self.dtypes[0]) if shapes else 0
-            )
+        inside = np.full(window.shape[1:], self._background, self.dtypes[0])
+        if shapes:
+            with gdal_session("cannot rasterise the polygons"), ignoring_warnings():
+                rasterize(shapes, out=inside, transform=Affine.identity())
         out[0] = inside ^ self._keeps_outside

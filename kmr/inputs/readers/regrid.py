@@ -13,7 +13,7 @@ from kmr.inputs.missing import is_missing
 from kmr.inputs.readers.handles import Handles
 from kmr.inputs.readers.reader import Reader, Window
 from kmr.inputs.readers.stack import StackReader
-from kmr.inputs.readers.warp import WarpedFlags
+from kmr.inputs.readers.warp import Warped
 from kmr.kernels.records import Array
 
 Pooling = Literal["all", "any"] | Sequence[Band]
@@ -39,7 +39,7 @@ def onto(reader: Reader, grid: Grid, pooling: Pooling) -> Reader:
     if placement := reader.grid.placement_of(grid):
         return Regridded(reader, grid, placement, pooling)
     assert isinstance(pooling, str)
-    return WarpedFlags(reader, grid, needs_all=pooling == "all")
+    return Warped(reader, grid, 0, "min") if pooling == "all" else Warped(reader, grid, 1, "max")
 
 
 class _Axis(NamedTuple):

@@ -1,4 +1,4 @@
-"""Read flags on a grid of another CRS or direction, through GDAL's warper."""
+"""Read flags or labels on a grid of another CRS or direction, through GDAL's warper."""
 
 import math
 from collections.abc import Iterator
@@ -18,11 +18,12 @@ _TILE, _SOURCE_TILE = 512, 2048
 _ANY_CRS = CRS.from_wkt('LOCAL_CS["unknown",UNIT["metre",1]]')
 
 
-class WarpedFlags(Reader):
+class Warped(Reader):
     """GDAL approximates within each call. So it is always given the same whole tiles, whatever window is wanted."""
 
-    def __init__(self, source: Reader, grid: Grid, needs_all: bool) -> None:
-        self._source, self.grid, self.dtypes, self._needs_all = source, grid, source.dtypes, needs_all
+    def __init__(self, source: Reader, grid: Grid, beyond: int, pooling: str = "nearest") -> None:
+        """`beyond` is the value outside the source, and `pooling` GDAL's name for how finer pixels become one."""
+        self._source, self.grid, self.dtypes, self._beyond, self._pooling = source, grid, source.dtypes, beyond, pooling
         left, top, right, bottom = source.grid.extent_of(grid)
         self._ratio = math.sqrt((right - left) * (bottom - top) / grid.size)
         side = max(1, min(_TILE, int(_SOURCE_TILE / self._ratio)))
@@ -39,7 +40,7 @@ class WarpedFlags(Reader):
         return tiled(window, len(window.bands), *self.chunk)
 
     def memory(self) -> Need:
-        return self._source.memory() + Need(per_thread=8 * _SOURCE_TILE**2)
+        return self._source.memory() + Need(per_thread=8 * np.dtype(self.dtypes[0]).itemsize * _SOURCE_TILE**2)
 
     def _warp(self, tile: Window, handles: Handles) -> Array:
         from rasterio.warp import Resampling, reproject
@@ -48,12 +49,12 @@ class WarpedFlags(Reader):
         left, top, right, bottom = source.extent_of(target)
         rows = range(max(0, math.floor(top) - 2), min(source.rows, math.ceil(bottom) + 2))
         cols = range(max(0, math.floor(left) - 2), min(source.cols, math.ceil(right) + 2))
-        warped = np.full(tile.shape, not self._needs_all, np.uint8)
+        warped = np.full(tile.shape, self._beyond, self.dtypes[0])
         if rows and cols:
             flags = self._source.fetch(Window(tile.bands, rows, cols), handles)
-            pooling = Resampling.min if self._needs_all else Resampling.max
+            pooling = Resampling[self._pooling]
             crss = source.georeference.crs, target.georeference.crs
-            with gdal_session("cannot warp the mask"):
+            with gdal_session("cannot warp onto the grid"):
                 reproject(
                     flags,
                     warped,

@@ -1,0 +1,50 @@
+"""`evaluate --reference`: compare a class map with what is known to be on the ground."""
+
+from typing import Any
+
+from kmr.engine.memory import MEGABYTE, Need
+from kmr.errors import InputError
+from kmr.inputs.categories import category_names
+from kmr.inputs.crossing import cross
+from kmr.inputs.opening import describe_map
+from kmr.inputs.readers.labels import LabelReader
+from kmr.inputs.truth import read_truth
+from kmr.measures.accuracy import accuracy, match_classes, name_key
+from kmr.options import Resources
+from kmr.pipeline.map_reading import reading, strips_of
+from kmr.pipeline.result import Result
+
+_LIBRARIES = Need(resident=170 * MEGABYTE, address_space=400 * MEGABYTE)
+"""pyogrio with a GDAL of its own, shapely and SciPy."""
+
+
+def assess(
+    classes: Any, reference: Any, field: str | None, unlabelled: float | None, resources: Resources
+) -> dict[str, Any]:
+    """`classes` is a map as `describe_map` takes it, or a result."""
+    if isinstance(classes, Result):
+        scene, categories = classes.as_scene(), dict(enumerate(classes.legend.names))
+    else:
+        scene = describe_map(classes)
+        categories = category_names(scene)
+    reader, truth = LabelReader(scene, None), read_truth(reference, field, unlabelled, scene)
+    with reading([reader, truth.reader or reader], resources, scene.name, _LIBRARIES) as threads:
+        crossing = cross(truth, strips_of(reader), threads, scene.name)
+
+    labels, notes = crossing.labels, [crossing.describe_census()]
+    given = {value: name for value, name in categories.items() if value and name not in ("reject", f"class {value}")}
+    if given and not {*map(name_key, given.values())} & {*map(name_key, labels)}:
+        if not all(label.lstrip("-").isdecimal() for label in labels):
+            raise InputError(
+                f"no class of {scene.name} ({', '.join(list(given.values())[:8])}) has the name of a label in "
+                f"{truth.name} ({', '.join(labels[:8])}): choose the labels with --field, or rename with kmr legend"
+            )
+        given = {}
+        notes.append("the labels are numbers and no class has one for a name, so the names are passed over")
+    if "0" in labels and unlabelled is None:
+        notes.append("label 0 counts as a class: pass --unlabelled 0 if it marks what has no label")
+    names = [given.get(value) for value in crossing.values]
+    shown = [categories.get(value, f"class {value}") for value in crossing.values]
+    matched = match_classes(crossing.counts, labels, names, {n for n, name in enumerate(shown) if name == "reject"})
+    matching = {shown[column]: labels[row] for column, row in matched.items() if not names[column]}
+    return accuracy(crossing.counts, labels, shown, matched) | {"matching": matching, **crossing.census, "notes": notes}
