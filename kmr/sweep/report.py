@@ -1,6 +1,5 @@
 """A sweep as one self-contained HTML page, with the counterparts of the paper's figures 2 to 5."""
 
-import base64
 import html
 import io
 from collections.abc import Iterator
@@ -8,13 +7,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator
 
 from kmr.kernels.records import Array
 from kmr.method.choose_k import Choice
+from kmr.outputs.pages import embedded_image, html_page, thumbnail
 from kmr.sweep.study import Study
-from kmr.version import __version__
 
 _COLOURS = {"informed": "#0072b2", "random": "#e67800", "kmeans++": "#009e73"}
 _AXIS_NAMES = {
@@ -24,26 +22,11 @@ _AXIS_NAMES = {
     "disparity": "Disparity",
     "adjusted_rand_index": "Adjusted Rand index",
 }
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1100px; margin: 2em auto;
-       padding: 0 1em }
-h1 { overflow-wrap: anywhere } h2 { margin-top: 2em } img { max-width: 100% }
-.advice { background: #eef5fa; border-left: 4px solid #0072b2; padding: .7em 1em }
-.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(190px, 1fr)); gap: 14px }
-.gallery img { width: 100%; max-height: 400px; object-fit: contain; image-rendering: pixelated }
-figure { margin: 0 } figcaption, footer { font-size: 14px; color: #555 } footer { margin-top: 3em }
-"""
 
 
 def render_report(study: Study) -> str:
-    body = "\n".join(_sections(study))
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>kmr sweep: {html.escape(study.job.scenes[0].stem)}</title><style>{_STYLE}</style></head>\n"
-        f"<body>\n{body}\n<footer>kmr {__version__}. Every run is a row of the CSV beside this page.</footer>"
-        "</body></html>\n"
-    )
+    title, footer = f"kmr sweep: {study.job.scenes[0].stem}", "Every run is a row of the CSV beside this page."
+    return html_page(title, _sections(study), footer)
 
 
 def _sections(study: Study) -> Iterator[str]:
@@ -53,7 +36,6 @@ def _sections(study: Study) -> Iterator[str]:
     reason = "It is what <code>-k auto</code> picks."
     if study.references:
         reason = f"It has the best {name}. Without a reference, <code>-k auto</code> picks {study.choice.k}."
-    yield f"<h1>kmr sweep: {html.escape(scene.stem)}</h1>"
     yield f"<p>{scene.grid.rows:,} x {scene.grid.cols:,} pixels, {len(study.job.selection.bands)} bands used.</p>"
     yield f'<p class="advice"><b>Recommended: K = {study.recommended_k}.</b> {reason}</p>'
     yield from (f"<p>Note: {html.escape(note)}.</p>" for note in study.job.notes)
@@ -65,11 +47,11 @@ def _sections(study: Study) -> Iterator[str]:
     yield f"<h2>Segmentations</h2><p>At {percent:g}% convergence, on {study.sizes[0]} bands. Rejects are magenta.</p>"
     for init in study.axes.init:
         yield f'<h3>Initialisation: {html.escape(init)}</h3><div class="gallery">'
-        yield _thumbnail(study.composite, "The scene")
+        yield thumbnail(study.composite, "The scene")
         for k in (k for each, k in study.gallery if each == init):
             row = study.select(k=k, init=init, seed=0, bands=study.sizes[0], convergence=percent)[0]
             score = f", {name} {row[study.score]:.3f}" if study.references else ""
-            yield _thumbnail(study.gallery[init, k], f"K = {k}: {row['regions']:,} regions{score}")
+            yield thumbnail(study.gallery[init, k], f"K = {k}: {row['regions']:,} regions{score}")
         yield "</div>"
     yield f"<h2>{name.title()} against K</h2>"
     if study.score != "disparity":
@@ -140,15 +122,4 @@ def _embedded(figure: Figure, description: str) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return _image(buffer, "svg+xml", description)
-
-
-def _thumbnail(picture: Array, caption: str) -> str:
-    buffer = io.BytesIO()
-    imsave(buffer, picture, format="png")
-    return f"<figure>{_image(buffer, 'png', caption)}<figcaption>{html.escape(caption)}</figcaption></figure>"
-
-
-def _image(content: io.BytesIO, kind: str, description: str) -> str:
-    encoded = base64.b64encode(content.getvalue()).decode()
-    return f'<img alt="{html.escape(description)}" src="data:image/{kind};base64,{encoded}">'
+    return embedded_image(buffer, "svg+xml", description)
