@@ -7,13 +7,13 @@ from kmr.errors import InputError, KmrError, OutputError, UsageError
 from kmr.version import __version__
 
 if TYPE_CHECKING:
-    from kmr.api import apply, fit, info, segment
+    from kmr.api import apply, fit, info, legend, report, segment
     from kmr.evaluation import disparity, evaluate
     from kmr.outputs.model import Model
     from kmr.pipeline.result import Result
 
 # Loaded on first use, so that `kmr --help` need not wait for NumPy and GDAL.
-_HOMES = dict.fromkeys(["apply", "fit", "info", "segment"], "kmr.api")
+_HOMES = dict.fromkeys(["apply", "fit", "info", "legend", "report", "segment"], "kmr.api")
 _HOMES |= {"disparity": "kmr.evaluation", "evaluate": "kmr.evaluation"}
 _HOMES |= {"Model": "kmr.outputs.model", "Result": "kmr.pipeline.result"}
 __all__ = [
@@ -29,6 +29,8 @@ __all__ = [
     "evaluate",
     "fit",
     "info",
+    "legend",
+    "report",
     "segment",
 ]
 

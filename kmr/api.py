@@ -1,6 +1,6 @@
 """The Python API, which the command line calls too. It prints nothing and never changes its input."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,7 +17,17 @@ from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.running import fit_scenes, segment_scene
-from kmr.settings import ApplySettings, FitSettings, InfoSettings, PathLike, SceneLike, SegmentSettings, documented
+from kmr.settings import (
+    ApplySettings,
+    FitSettings,
+    InfoSettings,
+    LegendSettings,
+    PathLike,
+    RasterLike,
+    SceneLike,
+    SegmentSettings,
+    documented,
+)
 
 _FILE_OPTIONS = (*FURTHER_OUTPUTS, "co")
 
@@ -105,6 +115,68 @@ def fit_and_report(
         model, report = fit_scenes(described, request, progress)
         draft.write_bytes(model.to_bytes())
     return model, report
+
+
+@documented
+def legend(
+    model: Model | PathLike,
+    *,
+    name: Mapping[int | str, str] | Sequence[str] | None = None,
+    join: Mapping[tuple[int | str, ...], str | None] | Sequence[str] | None = None,
+    color: Mapping[int | str, str] | Sequence[str] | None = None,
+    split: Mapping[int | str, int] | Sequence[str] | None = None,
+    scene: SceneLike | None = None,
+    reference: RasterLike | None = None,
+    field: str | None = None,
+    unlabelled: float | None = None,
+    library: PathLike | None = None,
+    progress: Progress | None = None,
+    **settings: Unpack[LegendSettings],
+) -> Model:
+    """A model with its classes named, coloured, joined or split. Classes with one name are one class.
+
+    Args:
+        model: From `fit`, a result or a file. A class is given by its number or its name there.
+        name: Such as `{1: "water"}`.
+        join: Such as `{(3, 4): "crop"}`.
+        color: Such as `{"water": "#2b6cb0"}`.
+        split: Such as `{5: 3}`, to cluster class 5 of `scene` again into 3.
+        scene: As `segment` takes it.
+        reference: Labelled points or polygons, or a raster of labels. Each class takes its commonest label on `scene`.
+        field: The column of `reference` that holds the labels.
+        unlabelled: The label that marks what has no label.
+        library: A spectral library. Each class takes the name of the spectrum at the least angle.
+        progress: As for `segment`.
+    """
+    from kmr.naming import make_legend
+    from kmr.naming.edits import Edits
+
+    if unused := settings.keys() - LegendSettings.__annotations__.keys():
+        raise UsageError(f"{flag(min(unused))} has no effect on a legend")
+    evidence: dict[str, Any] = {"reference": reference, "field": field, "unlabelled": unlabelled, "library": library}
+    edits = Edits.parse(name, join, color, split)
+    return make_legend(model, edits=edits, scene=scene, progress=progress, **evidence, **settings)[0]
+
+
+def report(
+    maps: PathLike,
+    out_dir: PathLike,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+) -> dict[str, Any]:
+    """Write the class areas of a batch's results, and the changes between their dates, as CSV and as one page.
+
+    Args:
+        maps: The folder of results, which must all come from one model.
+        out_dir, overwrite, progress, threads, memory: As for `segment`.
+    """
+    from kmr.reporting import write_report
+
+    resources = split_settings({"threads": threads, "memory": memory})[1]
+    return write_report(Path(maps), Path(out_dir), resources, overwrite, progress)
 
 
 def _describe_together(sources: Sequence[Any], request: Request) -> list[Scene]:

@@ -57,8 +57,11 @@ class FitSettings(InfoSettings, total=False):
     mnf: int | None
 
 
-class ApplySettings(InfoSettings, total=False):
+class LegendSettings(InfoSettings, total=False):
     max_reject: float
+
+
+class ApplySettings(LegendSettings, total=False):
     connectivity: Literal[4, 8]
     min_size: int | str
     keep_rejects: bool

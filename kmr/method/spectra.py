@@ -52,20 +52,21 @@ class Spectra:
     def _draw(self, size: int, seed: int) -> "Spectra":
         bands, bounds = self.features.bands, np.arange(size + 1) * self.count // size
         ranks = np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])
+        stored = replace(Features.plain(bands), source=self.features.source)
         firsts = np.cumsum([0, *self.valid[:-1]])
         by_block = np.split(ranks, np.searchsorted(ranks, firsts[1:]))
         own_ranks = [part - first for part, first in zip(by_block, firsts, strict=True)]
-        parts = [part.T for part in self.blocks.map(_pick, bands, each=own_ranks)]
+        parts = [part.T for part in self.blocks.map(_pick, stored, each=own_ranks)]
         shape = len(bands), -(-size // _SAMPLE_COLS), _SAMPLE_COLS
         cube = np.zeros(shape, np.result_type(*{part.dtype for part in parts}))
         np.concatenate(parts, axis=1, out=cube.reshape(len(cube), -1)[:, :size])
         blocks = Blocks(cut([(ArraySource(cube), shape)], {}), self.blocks.threads)
         valid = [store_valid(each, np.arange(each.size) + each.start * each.cols < size) for each in blocks.blocks]
-        return Spectra(blocks, replace(self.features, bands=tuple(range(len(bands)))), valid)
+        return Spectra(blocks, replace(self.features, bands=tuple(range(len(bands))), source=None), valid)
 
 
-def _pick(block: Block, bands: tuple[int, ...], ranks: Array) -> Array:
-    return Features.plain(bands).spectra_at(block, nth_valid(block, ranks))
+def _pick(block: Block, stored: Features, ranks: Array) -> Array:
+    return stored.spectra_at(block, nth_valid(block, ranks))
 
 
 def scattered(count: int, size: int, skip: int = 0) -> Array:

@@ -1,0 +1,117 @@
+"""Read a spectral library: ENVI's, or a CSV with a spectrum in each column or in each row."""
+
+import os
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from kmr.errors import InputError
+from kmr.files.access import open_file
+from kmr.files.documents import read_text
+from kmr.inputs.bands import to_nanometres
+from kmr.inputs.formats import envi
+from kmr.inputs.tables import MEANT_AS_NUMBER, read_number, split_rows
+from kmr.kernels.records import Array
+
+MOST_VALUES = 50_000_000
+_NOT_A_MATERIAL = re.compile(r"(wavelengths?|resolution|bandpass|fwhm|error ?bars)\b", re.IGNORECASE)
+"""USGS libraries list these among their spectra."""
+_WAVELENGTH_WORDS = re.compile(r"(wave ?lengths?|wl|wvl|lambda|λ|nm|[uµ]m|microns?)(\b|_).*", re.IGNORECASE)
+_WAVELENGTH_CELL = re.compile(r"[xX]?(\d+(?:[.,]\d+)?) ?(nm|[uµ]m)?")
+_BLANK = re.compile(r"|-|#?n/?a|nan|null", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    names: list[str]
+    spectra: Array
+    """A row each, with NaN where a value is missing."""
+    wavelengths: Array | None
+    """Nanometres."""
+    files: tuple[str, ...]
+
+
+def read_library(path: str) -> Library:
+    if not os.path.isfile(path):
+        raise InputError(f"cannot read {path}: it is not a file")
+    found = _from_table(path) if path.lower().endswith((".csv", ".tsv", ".txt")) else _from_envi(path)
+    kept = [row for row, name in enumerate(found.names) if not _NOT_A_MATERIAL.match(name)]
+    spectra = np.where(abs(found.spectra) < 1e30, found.spectra, np.nan)[kept]  # USGS marks a gap with -1.23e34.
+    if not spectra.size:
+        raise InputError(f"{path} holds no spectrum")
+    return Library(path, [found.names[row] for row in kept], spectra, found.wavelengths, found.files)
+
+
+def _from_envi(path: str) -> Library:
+    header = envi.read_header(path) if envi.is_header(path) else envi.header_of(path)
+    if not header or "spectral library" not in header.file_type:
+        raise InputError(f"{path} is neither a CSV nor an ENVI spectral library with its header beside it")
+    data = envi.data_beside(path) if envi.is_header(path) else path
+    as_image = envi.Header(header.path, {"bands": "1"} | header.fields | {"file type": ""})
+    layout = as_image.layout()
+    _, count, bands = layout.shape
+    if count * bands > MOST_VALUES or layout.shape[0] > 1 or layout.dtype.kind == "c":
+        raise InputError(f"{path} is no table of up to {MOST_VALUES:,} real numbers")
+    envi.check_data(as_image, data)
+    with open_file(data) as file:
+        values = np.frombuffer(file.read_at(layout.offset, layout.nbytes), layout.dtype).reshape(count, bands)
+    names = [" ".join(name.split()) for name in header.fields.get("spectra names", "").strip("{} ").split(",")]
+    if len(names) != count:
+        raise InputError(f"{header.path} has {count:,} spectra, but 'spectra names' lists {len(names):,}")
+    spectra = values.astype(np.float64)
+    spectra[:, ~np.array(marks, bool) if len(marks := header.numbers("bbl") or ()) == bands else []] = np.nan
+    spectra[np.isclose(spectra, (header.numbers("data ignore value") or [np.nan])[0], 1e-6, 0)] = np.nan
+    listed = header.numbers("wavelength")
+    if listed and len(listed) != bands:
+        raise InputError(f"{header.path} has {bands:,} samples, but 'wavelength' lists {len(listed):,}")
+    wavelengths = _in_nanometres(path, listed, header.fields.get("wavelength units", "")) if listed else None
+    return Library(path, names, spectra, wavelengths, (header.path, data))
+
+
+def _from_table(path: str) -> Library:
+    rows = split_rows(read_text(path))
+    first = next((n for n, (_, cells) in enumerate(rows) if _is_across(cells) or _is_down(cells)), None)
+    if first is None or not (first or _is_across(rows[0][1])):
+        raise InputError(f"{path} needs a heading, and wavelengths either down its first column or across that heading")
+    if is_across := _is_across(rows[first][1]):
+        rows, heading = rows[first + 1 :], rows[first][1]
+    else:
+        rows, heading = rows[first:], rows[first - 1][1]
+    width = max(n for n, cell in enumerate(heading, 1) if cell)
+    if long := [line for line, cells in rows if any(cells[width:])]:
+        raise InputError(f"{path}, line {long[0]}, has more cells than the heading")
+    rows = [(line, (cells + [""] * width)[:width]) for line, cells in rows]
+    columns = [n for n in range(1, width) if not is_across or _WAVELENGTH_CELL.fullmatch(heading[n])]
+    values = np.array([[_value(f"{path}, line {line}", cells[n]) for n in columns] for line, cells in rows])
+    firsts, titles = [cells[0] for _, cells in rows], [heading[n] for n in columns]
+    names, listed, spectra = (firsts, titles, values) if is_across else (titles, firsts, values.T)
+    matches = [_WAVELENGTH_CELL.fullmatch(cell) for cell in listed]
+    if not all(matches) or not all(names):
+        raise InputError(f"{path} needs a name for every spectrum, and a wavelength for every value")
+    wavelengths = _in_nanometres(path, [float(match[1].replace(",", ".")) for match in matches if match], "")
+    is_counting = np.array_equal(wavelengths, 1000 * np.arange(1, len(listed) + 1))
+    return Library(path, names, spectra, None if is_counting else wavelengths, (path,))
+
+
+def _is_across(cells: list[str]) -> bool:
+    """Whether it is a heading of wavelengths."""
+    is_wavelength = [bool(_WAVELENGTH_CELL.fullmatch(cell)) for cell in cells]
+    return not is_wavelength[0] and sum(is_wavelength) >= 3 and not _WAVELENGTH_WORDS.fullmatch(cells[0])
+
+
+def _is_down(cells: list[str]) -> bool:
+    """Whether it is a wavelength and its values."""
+    return bool(_WAVELENGTH_CELL.fullmatch(cells[0]) and any(map(MEANT_AS_NUMBER.fullmatch, cells[1:])))
+
+
+def _value(where: str, cell: str) -> float:
+    return np.nan if _BLANK.fullmatch(cell) else read_number(where, cell, False)
+
+
+def _in_nanometres(path: str, values: list[float], units: str) -> Array:
+    found = [to_nanometres(value, units) for value in values]
+    if None in found:
+        raise InputError(f"{path} has wavelengths that are not positive numbers of nanometres or micrometres")
+    return np.array(found)

@@ -1,0 +1,37 @@
+"""Cluster one class of a map again."""
+
+import numpy as np
+
+from kmr.engine.blocks import Block, Blocks
+from kmr.kernels.records import Array
+from kmr.method.classifier import CLASSES, Classifier
+from kmr.method.initialise import initialise
+from kmr.method.iterate import iterate
+from kmr.method.preprocess import Features
+from kmr.method.spectra import Spectra
+from kmr.method.tally import tally_labels
+from kmr.method.valid import store_valid
+from kmr.options import Options
+
+_OPTIONS = Options(restarts=4, convergence=0.5)
+"""One class seldom divides by brightness alone, so k-means++ gets its turns beside the informed start."""
+
+
+def split_class(blocks: Blocks, classifier: Classifier, value: int, parts: int) -> tuple[Array, Array]:
+    """The parts' centers in the decider's features, and their mean spectra as stored, both by rising energy.
+
+    There are fewer if the class has fewer distinct spectra. The class map stays as it is.
+    """
+    members = Spectra(blocks, classifier.decider.features, list(blocks.map(_keep_only, value)))
+    ((partition, _),) = iterate(members, initialise(members, parts, _OPTIONS), _OPTIONS)
+    stored = Features.plain(classifier.features.bands)
+    spectra = tally_labels(blocks, stored, partition.name, len(partition.centers)).means()
+    blocks.apply(_keep_only, None)
+    order = np.argsort(spectra.mean(axis=1), kind="stable")
+    return partition.centers[order], spectra[order]
+
+
+def _keep_only(block: Block, value: int | None) -> int:
+    """Count only that class as valid, or with None all classes again."""
+    classes = block.get(CLASSES)
+    return store_valid(block, classes > 0 if value is None else classes == value)
