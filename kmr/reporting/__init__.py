@@ -1,0 +1,101 @@
+"""`kmr report`: class areas by scene and date, and the changes between dates."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmr.engine.memory import MEGABYTE, Need
+from kmr.engine.monitor import Monitor, Progress
+from kmr.errors import InputError, require_extra
+from kmr.options import Resources
+from kmr.outputs.class_table import class_rows
+from kmr.outputs.csv_text import as_csv
+from kmr.outputs.legend import Legend
+from kmr.outputs.publish import publishing
+from kmr.pipeline.map_reading import reading
+from kmr.reporting.measuring import Measured, measure
+from kmr.reporting.series import Finished, find_series, successions
+
+MOST_CLASSES = 1000
+_AREAS, _TRANSITIONS, _PAGE = "report.csv", "report_transitions.csv", "report.html"
+_TRANSITION_COLUMNS = (
+    *("from_scene", "from_date", "to_scene", "to_date"),
+    *("from_class", "from_name", "to_class", "to_name", "pixels", "area", "hectares"),
+)
+_LIBRARIES = Need(resident=60 * MEGABYTE)
+
+
+def write_report(
+    maps: Path, folder: Path, resources: Resources, overwrite: bool, progress: Progress | None
+) -> dict[str, Any]:
+    require_extra("plot", "kmr report")
+    from kmr.reporting.page import render_page
+
+    series = find_series(maps)
+    legend, pairs = next((each for each in series if each.legend_id), series[0]).legend, successions(series)
+    if legend.classes > MOST_CLASSES:
+        raise InputError(f"a report takes up to {MOST_CLASSES:,} classes, not {legend.classes:,}")
+    with publishing(folder, "report", [file for each in series for file in each.files], overwrite) as publication:
+        publication.check([_AREAS, _TRANSITIONS, _PAGE])
+        calls = [([each], each.map.grid, len(legend.names)) for each in series]
+        calls += [([earlier, later], grid, len(legend.names)) for earlier, later, grid in pairs]
+        readers = sorted((each.map.reader for each in series), key=lambda reader: -reader.grid.cols)
+        with reading(readers, resources, str(maps), _LIBRARIES) as threads:
+            measured = Monitor(progress, label="report").track(threads.starmap(measure, calls), len(calls))
+            own = [next(measured) for _ in series]
+            changes = [_transition(*pair[:2], each, legend) for pair, each in zip(pairs, measured, strict=True)]
+        scenes = [_scene(scene, each, legend) for scene, each in zip(series, own, strict=True)]
+        result = {"scenes": scenes, "transitions": changes, "notes": _notes(scenes, changes)}
+        rows = [
+            {key: scene[key] for key in ("scene", "date", "cloud_cover")} | row
+            for scene in scenes
+            for row in scene["classes"]
+        ]
+        publication.draft(_AREAS).write_bytes(as_csv([list(rows[0]), *(list(row.values()) for row in rows)]))
+        rows = [change | cell for change in changes for cell in change["cells"]]
+        publication.draft(_TRANSITIONS).write_bytes(
+            as_csv([_TRANSITION_COLUMNS, *([row[key] for key in _TRANSITION_COLUMNS] for row in rows)])
+        )
+        page = render_page(maps.resolve().name, result, legend, [each.thumbnail for each in own])
+        publication.draft(_PAGE).write_text(page, encoding="utf-8", errors="replace")
+        publication.commit(_PAGE)
+    return result | {"outputs": [str(folder / name) for name in (_AREAS, _TRANSITIONS, _PAGE)]}
+
+
+def _scene(scene: Finished, measured: Measured, legend: Legend) -> dict[str, Any]:
+    classes = class_rows(legend, measured.pixels, measured.areas, measured.units)
+    return {"scene": scene.name, "date": scene.date, "cloud_cover": scene.cloud_cover, "classes": classes}
+
+
+def _transition(earlier: Finished, later: Finished, measured: Measured, legend: Legend) -> dict[str, Any]:
+    """Of the pixels that have a class on both dates."""
+    cells = []
+    for old, new in (np.argwhere(measured.pixels[1:, 1:]) + 1).tolist():
+        area = float(measured.areas[old, new])
+        cells.append(
+            {"from_class": old, "from_name": legend.names[old], "to_class": new, "to_name": legend.names[new]}
+            | {
+                "pixels": int(measured.pixels[old, new]),
+                "area": area,
+                "hectares": area / 1e4 if measured.units == "metre" else None,
+            }
+        )
+    return {
+        "from_scene": earlier.name,
+        "from_date": earlier.date,
+        "to_scene": later.name,
+        "to_date": later.date,
+        "cells": cells,
+    }
+
+
+def _notes(scenes: list[dict[str, Any]], changes: list[dict[str, Any]]) -> list[str]:
+    notes = []
+    if len(scenes) > 1 and not changes:
+        notes.append("no two scenes of different dates share a grid, so there are no transitions")
+    if any(change["to_date"] is None for change in changes):
+        notes.append("scenes with no date in their metadata or names are compared in the order of their names")
+    if any(scene["classes"][0]["hectares"] is None for scene in scenes):
+        notes.append("a scene with no CRS has its areas in map units or pixels")
+    return notes

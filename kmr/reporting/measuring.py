@@ -1,0 +1,56 @@
+"""The areas of a map's classes, and of the changes from one map to the next."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kmr.errors import InputError
+from kmr.inputs.grid import Grid
+from kmr.inputs.pixel_areas import PixelAreas
+from kmr.inputs.readers.handles import Handles
+from kmr.inputs.readers.reader import Window
+from kmr.inputs.readers.regrid import onto
+from kmr.kernels.records import Array
+from kmr.pipeline.map_reading import strip_height
+from kmr.reporting.series import Finished
+
+THUMBNAIL_PIXELS = 240
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The arrays have an axis for each map, which goes by that map's values."""
+
+    pixels: Array
+    areas: Array
+    units: str
+    thumbnail: Array
+    """Of the last map."""
+
+
+def measure(scenes: Sequence[Finished], grid: Grid, values: int) -> Measured:
+    """One map, or two together, on a grid that they cover. Each has so many `values`."""
+    readers, ground = [onto(scene.map.reader, grid, "all") for scene in scenes], PixelAreas.of(grid)
+    height, step, shape = (
+        strip_height(readers[0]),
+        -(-max(grid.rows, grid.cols) // THUMBNAIL_PIXELS),
+        (values,) * len(scenes),
+    )
+    pixels, areas, thumbnail = np.zeros(shape, np.int64), np.zeros(shape), []
+    with contextlib.closing(Handles()) as handles:
+        for top in range(0, grid.rows, height):
+            window, combined = Window((0,), range(top, min(top + height, grid.rows)), range(grid.cols)), None
+            for scene, reader in zip(scenes, readers, strict=True):
+                classes = reader.fetch(window, handles)[0]
+                if classes.dtype.kind != "u" or classes.max() >= values:
+                    raise InputError(f"{scene.map.name} has values that its summary does not describe")
+                combined = (
+                    classes if combined is None else combined * np.min_scalar_type(values**2).type(values) + classes
+                )
+            assert combined is not None
+            counted, covered = ground.by_value(combined, top, pixels.size)
+            pixels, areas = pixels + counted.reshape(shape), areas + covered.reshape(shape)
+            thumbnail.append(classes[-top % step :: step, ::step].copy())
+    return Measured(pixels, areas, ground.units, np.concatenate(thumbnail))

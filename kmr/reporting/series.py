@@ -1,0 +1,139 @@
+"""The finished scenes in a folder: their dates, their one legend, and which of them follow one another."""
+
+import datetime
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmr.errors import InputError
+from kmr.files.documents import read_document
+from kmr.inputs.grid import Grid
+from kmr.inputs.opening import describe_map
+from kmr.inputs.scene import Scene
+from kmr.outputs.legend import Legend
+from kmr.outputs.model import Model
+from kmr.outputs.palette import from_hex
+from kmr.pipeline.summary import CLOUDED, FORMAT_VERSION, model_name, summary_name
+
+_DATES = [
+    re.compile(rf"(?<!\d)((?:19[7-9]|20\d)\d){rest}(?!\d)")
+    for rest in (r"[-_.]?([01]\d)[-_.]?([0-3]\d)(?:\d{4}|\d{6})?", r"[-_]([01]\d)", "")
+]
+"""A day, or else a month, or else a year."""
+_LEAST_OVERLAP = 0.5
+"""Of the smaller of two scenes. Neighbouring tiles share less."""
+_PIXELS_OFF = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    name: str
+    """Its stem, after its folder among the results."""
+    date: str | None
+    map: Scene
+    legend_id: str | None
+    """None for a wholly clouded scene that had no model."""
+    legend: Legend
+    cloud_cover: float | None
+    is_clouded: bool
+    files: tuple[str, ...]
+
+
+def find_series(folder: Path) -> list[Finished]:
+    """By date, and then by name. Maps of different legends are refused."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder of results")
+    paths = sorted(folder.rglob("*" + summary_name("")))
+    found = [
+        _finished(path, folder) for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise InputError(f"{folder} holds no results: make them with kmr batch --model")
+    first, *others = {each.legend_id: each for each in found[::-1] if each.legend_id}.values() or [found[0]]
+    if others:
+        raise InputError(
+            f"{others[0].name} and {first.name} have different legends, so their classes cannot be compared: "
+            "make one with kmr fit, and map all scenes with kmr batch --model"
+        )
+    return sorted(found, key=lambda each: (each.date is None, each.date or "", each.name))
+
+
+def _finished(path: Path, root: Path) -> Finished:
+    summary, stem = read_document(path, "summary", FORMAT_VERSION), path.name.removesuffix(summary_name(""))
+    try:
+        suffix = ".img" if summary["options"].get("format") == "ENVI" else ".tif"
+        classes, is_clouded = describe_map(path.with_name(f"{stem}_classes{suffix}")), summary.get("status") == CLOUDED
+        if (classes.grid.rows, classes.grid.cols) != (summary["rows"], summary["cols"]):
+            raise InputError(f"{classes.name} is not the map that {path.name} describes")
+        legend_id = summary["options"].get("model")
+        if not legend_id and not is_clouded:
+            legend_id = f"sha256:{Model.load(path.with_name(model_name(stem))).digest()}"
+        clouds, date = summary.get("cloud_pixels"), (summary.get("product") or {}).get("date")
+        cover = clouds / (clouds + summary["valid_pixels"]) if clouds else clouds
+        name = os.path.relpath(path.with_name(stem), root)
+        date = date_in(date or "") or date_in(stem) or date_in(name)
+        return Finished(
+            name, date, classes, legend_id, _legend(summary), cover, is_clouded, (str(path), *classes.files)
+        )
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is a damaged summary ({error}): run its scene again with --overwrite") from error
+
+
+def _legend(summary: dict[str, Any]) -> Legend:
+    """The summaries of the first release have no names."""
+    classes = summary["classes"]
+    if "name" not in classes[0]:
+        return Legend.plain(len(classes))
+    return Legend.of([str(each["name"]) for each in classes], [from_hex(each["color"]) for each in classes])
+
+
+def date_in(text: str) -> str | None:
+    """The first that it holds, in ISO's form."""
+    for match in (match for pattern in _DATES for match in pattern.finditer(text)):
+        try:
+            datetime.date(*map(int, (*match.groups(), 1, 1)[:3]))
+        except ValueError:
+            continue
+        return "-".join(match.groups())
+    return None
+
+
+def successions(series: list[Finished]) -> list[tuple[Finished, Finished, Grid]]:
+    """Each scene with the latest earlier one on its grid, and the part of that grid which they share."""
+    scenes = [each for each in series if not each.is_clouded and (each.date or each.map.grid.georeference.transform)]
+    boxes, is_latest, pairs = np.array([each.map.grid.bounds for each in scenes]), np.zeros(len(scenes), bool), []
+    for index, scene in enumerate(scenes):
+        meets = (boxes[:, :2] < boxes[index, 2:]).all(axis=1) & (boxes[:, 2:] > boxes[index, :2]).all(axis=1)
+        for other in np.flatnonzero(is_latest & meets)[::-1]:
+            earlier = scenes[other]
+            is_before = earlier.date != scene.date if scene.date else earlier.date is None
+            if is_before and (shared := _shared_grid(earlier, scene)):
+                pairs.append((earlier, scene, shared))
+                is_latest[other] = False
+                break
+        is_latest[index] = True
+    return pairs
+
+
+def _shared_grid(first: Finished, second: Finished) -> Grid | None:
+    """Landsat's scenes of one place have the same pixels, but not the same extent."""
+    ours, theirs = first.map.grid, second.map.grid
+    if ours.georeference.transform is None or theirs.georeference.transform is None:
+        is_unplaced = ours.georeference.transform is theirs.georeference.transform
+        return ours if is_unplaced and not ours.difference(theirs) else None
+    if not (place := ours.placement_of(theirs)):
+        return None
+    top, left = round(place.f), round(place.c)
+    slips = place.c - left, place.f - top, (place.a - 1) * theirs.cols, (place.e - 1) * theirs.rows
+    rows, cols = (
+        range(max(0, top), min(ours.rows, top + theirs.rows)),
+        range(max(0, left), min(ours.cols, left + theirs.cols)),
+    )
+    is_shared = max(map(abs, slips)) <= _PIXELS_OFF and len(rows) * len(cols) >= _LEAST_OVERLAP * min(
+        ours.size, theirs.size
+    )
+    return ours.cropped(rows, cols) if is_shared else None
