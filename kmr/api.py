@@ -44,7 +44,8 @@ def segment(
     """Segment one scene into a class map and a region map.
 
     Args:
-        scene: A path, an open rasterio dataset, a list of those to stack, or an array as (bands, rows, cols).
+        scene: A path, an open rasterio dataset, a list of those to stack, an array as (bands, rows, cols), or an
+            xarray DataArray or Dataset.
         out_dir: Where to write the outputs, within the memory limit. Without it, the maps stay in memory.
         overwrite: Replace existing outputs.
         progress: Called with a stage's name, and the blocks done and in all.

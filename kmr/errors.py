@@ -31,6 +31,7 @@ class OutputError(KmrError):
 _EXTRAS = {
     "cubes": ["h5py", "scipy", "zarr"],
     "dask": ["distributed"],
+    "notebook": ["geopandas", "matplotlib", "pyarrow", "xarray"],
     "plot": ["matplotlib"],
     "polygons": ["pyogrio", "pyarrow", "shapely"],
     "accuracy": ["scipy"],

@@ -7,7 +7,7 @@ import inspect
 import os
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 from rasterio.io import DatasetReader
@@ -17,7 +17,16 @@ from kmr.outputs.model import Model
 
 F = TypeVar("F", bound=Callable)
 PathLike: TypeAlias = str | os.PathLike
-RasterLike: TypeAlias = PathLike | DatasetReader | np.ndarray
+
+
+class Labelled(Protocol):
+    """An xarray DataArray or Dataset."""
+
+    @property
+    def coords(self) -> Any: ...
+
+
+RasterLike: TypeAlias = PathLike | DatasetReader | np.ndarray | Labelled
 SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader]
 
 

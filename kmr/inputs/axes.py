@@ -21,7 +21,7 @@ def settle_axes(
     name: str, shape: Sequence[int], dimensions: Sequence[str | None], wavelengths: set[int]
 ) -> tuple[int, ...]:
     """As `axis_order`, from the dimensions' names, or else from the lengths of the file's wavelength variables."""
-    roles = [_role(dimension) for dimension in dimensions]
+    roles = [role_of(dimension) for dimension in dimensions]
     known = {role: roles.index(role) for role in _NAMES if roles.count(role) == 1}
     free = [axis for axis in range(3) if axis not in known.values()]
     spectral = [axis for axis in free if shape[axis] in wavelengths]
@@ -39,6 +39,6 @@ def unsettled(name: str, shape: Sequence[int]) -> InputError:
     )
 
 
-def _role(dimension: str | None) -> str | None:
+def role_of(dimension: str | None) -> str | None:
     # Columns come first, since `pixels_per_line` also ends like a name for rows.
     return next((role for role in ("band", "x", "y") if re.fullmatch(_NAMES[role], (dimension or "").lower())), None)

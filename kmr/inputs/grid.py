@@ -15,6 +15,8 @@ from kmr.kernels.records import Array
 
 _GRID_TOLERANCE = 0.01
 """Pixels by which two grids' corners may differ, since headers round their numbers."""
+_UNEVEN = 0.05
+"""The share of a pixel by which coordinates may stray from even steps, as those in float32 do."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Georeference:
     rpcs: dict[str, str] = field(default_factory=dict)
     geolocation: dict[str, str] = field(default_factory=dict)
     is_point: bool = False
+    coordinates: tuple[tuple[Any, Array], ...] = field(default=(), compare=False)
+    """The name and the values of an xarray object's rows and columns, so that results line up with it exactly."""
 
     @classmethod
     def of(cls, dataset: Any) -> "Georeference":
@@ -196,6 +200,15 @@ def _applied(transform: Affine, xs: Array, ys: Array) -> tuple[Array, Array]:
 def _composed(outer: Affine, inner: Affine) -> Affine:
     """Releases of affine disagree on the operator for this."""
     return Affine(*(np.reshape(tuple(outer), (3, 3)) @ np.reshape(tuple(inner), (3, 3)))[:2].ravel().tolist())
+
+
+def even_steps(centers: Array, stored: np.dtype | None = None) -> tuple[float, float] | None:
+    """For the coordinates of two or more pixels: the first and the step, if they are even in the `stored` type."""
+    values, is_single = centers.astype(np.float64), (stored or centers.dtype).itemsize == 4
+    step = float(values[-1] - values[0]) / (len(values) - 1)
+    slack = _UNEVEN * abs(step) + np.abs(values).max() * 2.0**-23 * is_single
+    is_even = step and np.abs(values - values[0] - step * np.arange(len(values))).max() <= slack
+    return (float(values[0]), step) if is_even else None
 
 
 def same_crs(first: Any, second: Any) -> bool:

@@ -58,6 +58,10 @@ def describe_map(source: Any, opening: Opening | None = None) -> Scene:
     opening = opening or Opening()
     if isinstance(source, np.ndarray):
         return _array_scene(source, opening.axes)
+    if any(kind.__module__.startswith("xarray.") for kind in type(source).__mro__):
+        from kmr.inputs.labelled_arrays import describe_xarray
+
+        return describe_xarray(source, opening.axes)
     if isinstance(source, list | tuple):
         raise UsageError("expected one raster or array, not a list")
     return describe_raster(source, axes=opening.axes, ortho=opening.ortho)

@@ -16,7 +16,9 @@ from kmr.engine.memory import MEGABYTE
 from kmr.engine.store import SpillingStore
 from kmr.errors import OutputError
 from kmr.kernels.records import Array
-from kmr.measures.regions import ByHome, runs_by_region
+from kmr.measures.regions import ByHome, Measurements, runs_by_region
+from kmr.method.grow import Regions
+from kmr.options import Options
 from kmr.outputs.legend import Legend
 from kmr.outputs.output import Segmentation
 from kmr.outputs.palette import as_hex
@@ -40,15 +42,14 @@ _index_memory = SharedSetting(
 )
 
 
-def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None:
-    table, regions, store = result.measurements, result.regions, result.store
-    where, is_multi = result.scene.grid.georeference, result.options.connectivity == 8
-    kinds = [np.int64 if is_whole(name) else np.float64 for name in names]
+def region_features(
+    regions: Regions, table: Measurements, names: list[str], legend: Legend, options: Options, store: SpillingStore
+) -> tuple[Any, Iterator[Any]]:
+    """An Arrow schema, and batches with a row for each region. Its last column, `geom`, holds WKB."""
+    kinds, labels = [np.int64 if is_whole(name) else np.float64 for name in names], _labels(legend)
     fields = zip(names, map(pyarrow.from_numpy_dtype, kinds), strict=True)
-    labels = _labels(result.legend)
     schema = pyarrow.schema([*fields, *((name, pyarrow.string()) for name in labels), ("geom", pyarrow.large_binary())])
-    runs = ByHome(regions, regions.blocks.map(runs_by_region), store)
-    failures: list[BaseException] = []
+    runs, is_multi = ByHome(regions, regions.blocks.map(runs_by_region), store), options.connectivity == 8
 
     def outlines(transform: tuple[float, ...]) -> Iterator[Any]:
         for shares in runs:
@@ -58,21 +59,32 @@ def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None
             yield traced
 
     geometries = outlines(table.ground.transform)
-    if distance := result.options.simplify:
+    if distance := options.simplify:
         from kmr.outputs.simplify import simplified
 
         geometries = iter([simplified(outlines(_IN_PIXELS), table.ground.transform, distance, store.require)])
 
     def batches() -> Iterator[Any]:
+        chunks = iter(table)
+        for traced in geometries:
+            while len(traced):
+                rows = next(chunks)
+                columns = [_as_arrow(column.astype(kind)) for column, kind in zip(rows.T, kinds, strict=True)]
+                columns += [texts.take(columns[1]) for texts in labels.values()]
+                yield pyarrow.record_batch([*columns, traced[: len(rows)]], schema=schema)
+                traced = traced[len(rows) :]
+
+    return schema, batches()
+
+
+def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None:
+    regions, where, is_multi = result.regions, result.scene.grid.georeference, result.options.connectivity == 8
+    schema, features = region_features(regions, result.measurements, names, result.legend, result.options, result.store)
+    failures: list[BaseException] = []
+
+    def batches() -> Iterator[Any]:
         try:
-            chunks = iter(table)
-            for traced in geometries:
-                while len(traced):
-                    rows = next(chunks)
-                    columns = [_as_arrow(column.astype(kind)) for column, kind in zip(rows.T, kinds, strict=True)]
-                    columns += [texts.take(columns[1]) for texts in labels.values()]
-                    yield pyarrow.record_batch([*columns, traced[: len(rows)]], schema=schema)
-                    traced = traced[len(rows) :]
+            yield from features
         except BaseException as error:  # It would not survive the trip through GDAL.
             failures.append(error)
 
@@ -91,7 +103,7 @@ def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None
         if failures:
             raise failures[0]
         _require_complete(path, regions.count)
-        if labels:
+        if result.legend.is_named:
             add_style(path, result.legend)
     except (DataLayerError, DataSourceError, sqlite3.Error) as error:
         raise OutputError(f"cannot write {path.name} (is the disk full?): {error}") from error

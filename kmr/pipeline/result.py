@@ -2,32 +2,51 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from kmr.files.gdal import gdal_session, open_dataset
 from kmr.files.standins import Location
 from kmr.inputs.bands import Band
-from kmr.inputs.grid import Georeference, Grid
+from kmr.inputs.grid import Grid
 from kmr.inputs.opening import describe_map
 from kmr.inputs.readers.array import ArrayReader
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.outputs.legend import Legend
 from kmr.outputs.model import Model, legend_of
+from kmr.pipeline import notebook
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Result:
-    model: Model | None = field(repr=False)
+    model: Model | None
     """None only if the scene was wholly clouded, so that nothing could be fitted."""
-    summary: dict[str, Any] = field(repr=False)
+    summary: dict[str, Any]
     """The content of STEM_summary.json."""
     files: list[Path]
     """The outputs, if any were written."""
-    _georeference: Georeference = field(repr=False)
-    _maps: Sequence[Array | Path] = field(repr=False)
+    grid: Grid
+    _maps: Sequence[Array | Path]
+
+    def __repr__(self) -> str:
+        return notebook.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return notebook.as_html(self)
+
+    def to_xarray(self) -> Any:
+        """A Dataset of `classes` and `regions`, georeferenced as rioxarray and odc-geo expect."""
+        return notebook.as_dataset(self)
+
+    def to_geopandas(self) -> Any:
+        """A GeoDataFrame with a row for each region: its class and name, its measures and its outline."""
+        return notebook.as_frame(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the class map with its legend and a scale bar, on new matplotlib axes or on `ax`, and return those."""
+        return notebook.plot_classes(self, ax)
 
     @functools.cached_property
     def classes(self) -> Array:
@@ -47,16 +66,16 @@ class Result:
         """One of the maps, as kmr's readers see it."""
         if isinstance(held := self._maps[kind == "regions"], Path):
             return describe_map(held)
-        reader = ArrayReader(held[None], Grid(len(held), held.shape[1], self._georeference))
+        reader = ArrayReader(held[None], self.grid)
         return Scene(f"the map of {kind}", kind, (Band(held.dtype.name, nodata=0),), reader)
 
     @property
     def crs(self) -> Any:
-        return self._georeference.crs
+        return self.grid.georeference.crs
 
     @property
     def transform(self) -> Any:
-        return self._georeference.transform
+        return self.grid.georeference.transform
 
 
 def _loaded(held: Array | Path) -> Array:

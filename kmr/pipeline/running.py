@@ -47,7 +47,7 @@ def segment_scene(
     scene.require_unchanged()
     timings = job.blocks.monitor.seconds | {"total": time.perf_counter() - began}
     summary |= {"timings": {name: round(seconds, 4) for name, seconds in timings.items()}, "outputs": []}
-    return Result(model, summary, destination.publish(summary) if destination else [], scene.grid.georeference, maps)
+    return Result(model, summary, destination.publish(summary) if destination else [], scene.grid, maps)
 
 
 def fit_scenes(

@@ -15,15 +15,13 @@ from kmr.files import names
 from kmr.files.gdal import GDAL_ERRORS, open_dataset
 from kmr.files.standins import Location
 from kmr.inputs.cubes.containers import Container, Variable
-from kmr.inputs.grid import Georeference, Grid
+from kmr.inputs.grid import Georeference, Grid, even_steps
 from kmr.inputs.readers.array import ArrayReader
 from kmr.inputs.readers.lookup import LookupReader
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 
 _WGS84 = CRS.from_epsg(4326)
-_UNEVEN = 0.05
-"""The share of a pixel by which coordinates may stray from even steps, as those in float32 do."""
 
 
 def driver(container: Container) -> str:
@@ -106,10 +104,7 @@ def _even_steps(coordinates: Variable | None, length: int) -> tuple[float, float
         return None
     values: Array = coordinates.values().astype(np.float64) * coordinates.attributes.get("scale_factor", 1)
     values += coordinates.attributes.get("add_offset", 0)
-    step = float(values[-1] - values[0]) / (length - 1)
-    slack = _UNEVEN * abs(step) + np.abs(values).max() * 2.0**-23 * (coordinates.array.dtype.itemsize == 4)
-    is_even = step and np.abs(values - values[0] - step * np.arange(length)).max() <= slack
-    return (float(values[0]), step) if is_even else None
+    return even_steps(values, coordinates.array.dtype)
 
 
 def _crs(container: Container, cube: Variable, location: Location) -> Any:
