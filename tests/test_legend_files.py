@@ -91,6 +91,7 @@ def test_names_and_colours_reach_every_output_as_text(scene, tmp_path, out):
     assert [each.text for each in ElementTree.parse(out / "scene_classes.tif.aux.xml").iter("Category")] == list(names)
     with rasterio.open(out / "scene_classes.tif") as file:
         colours = [file.colormap(1)[value][:3] for value in range(1, 6)]
+        assert len(file.colormap(1)) == 7
     assert colours == [from_hex(entry["color"]) for entry in result.summary["classes"]] and colours[0] == (43, 108, 176)
     rows = list(csv.DictReader((out / "scene_regions.csv").open(encoding="utf-8")))
     assert [row["name"] for row in rows] == [names[int(row["class"])].replace("=1", "'=1") for row in rows]

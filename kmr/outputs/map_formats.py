@@ -196,6 +196,10 @@ def _add_class_names(path: Path, legend: Legend) -> None:
     categories = ElementTree.SubElement(band, "CategoryNames")
     for name in legend.names:
         ElementTree.SubElement(categories, "Category").text = name
+    # GeoTIFF pads its own table to 256 colours, each of which QGIS would list.
+    table = ElementTree.SubElement(band, "ColorTable")
+    for rgba in legend.rgba.tolist():
+        ElementTree.SubElement(table, "Entry", {f"c{place}": str(part) for place, part in enumerate(rgba, 1)})
     sidecar.write_bytes(ElementTree.tostring(root))
 
 
