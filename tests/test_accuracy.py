@@ -81,6 +81,7 @@ def test_points_in_any_crs(mapped, tmp_path, crs, suffix):
     ("heading", "row"),
     [
         ("x,y,class", "{x:.2f},{y:.2f},{label}"),
+        ("x,y,notes,class", '{x:.2f},{y:.2f},"wet, 5"" deep\nsee map",{label}.'),
         ("\ufeffField notes;;\r\n\r\nLabel;Easting (m);Northing (m)\r", "{upper};{comma_x};{comma_y}\r"),
         ("id\tLAT\tLon\tkind", "1\t{lat:.8f}\t{lon:.8f}\t {under} "),
     ],

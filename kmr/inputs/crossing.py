@@ -83,7 +83,8 @@ def cross(truth: Truth, strips: Iterable[Strip], threads: Threads, target: str) 
     table = np.array([[cells[label, value] for value in found] for label in labels], np.int64)
     crossing = Crossing(labels, found, table, census)
     if not cells:
-        raise InputError(f"no reference of {truth.name} lies on {target} ({crossing.describe_census()}): check its CRS")
+        advice = "check its CRS" if census["outside"] else "check --field"
+        raise InputError(f"no reference of {truth.name} lies on {target} ({crossing.describe_census()}): {advice}")
     return crossing
 
 

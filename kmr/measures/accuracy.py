@@ -1,6 +1,7 @@
 """Thematic accuracy, from how many samples of each label lie in each class."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from kmr.method.information import normalized_mutual_information
 
 def name_key(name: str) -> str:
     """The same for two spellings of one name, such as `Bare_soil` and `bare soil`."""
-    return " ".join(re.sub(r"[_,;(){}]", " ", name).casefold().split())
+    return " ".join(re.sub(r"[_,;(){}]|\.$", " ", unicodedata.normalize("NFKC", name)).casefold().split())
 
 
 def match_classes(

@@ -52,7 +52,7 @@ class Legend:
 
 def clean_name(text: object) -> str:
     """On one line. Raises ValueError."""
-    name = " ".join(text.split()) if isinstance(text, str) else ""
+    name = " ".join(unicodedata.normalize("NFC", text).split()) if isinstance(text, str) else ""
     if not 0 < len(name) <= LONGEST_NAME or any(unicodedata.category(char) in ("Cc", "Cs", "Cn") for char in name):
         raise ValueError(f"{text!r:.40} is no name: one needs 1 to {LONGEST_NAME} printable characters")
     if name.casefold() in ("nodata", "reject"):

@@ -19,7 +19,7 @@ h1 { overflow-wrap: anywhere } h2 { margin-top: 2em } img { max-width: 100% }
 .gallery img { width: 100%; max-height: 400px; object-fit: contain; image-rendering: pixelated }
 .wide { overflow-x: auto } table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { padding: .25em .7em; text-align: right; border-bottom: 1px solid #ddd } th { overflow-wrap: anywhere }
-th:first-child { text-align: left } td { white-space: nowrap }
+th:first-child { text-align: left; min-width: 12em } td { white-space: nowrap }
 thead th { overflow-wrap: normal; vertical-align: bottom }
 .same { color: #888; background: #f4f4f4 } .bar { display: flex; width: 220px; height: 14px }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .35em }
