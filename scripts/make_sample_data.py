@@ -1,4 +1,4 @@
-"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube and their true edge map.
+"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube, their true edges and labelled points.
 
 Usage: python scripts/make_sample_data.py [DIR]
 """
@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from rasterio.transform import from_origin
+from rasterio.transform import from_origin, xy
 
 SIDE = 128
 WAVELENGTHS = np.linspace(420, 2400, 60).round()
 BROAD_BANDS = {"blue": 480, "green": 560, "red": 655, "nir": 865, "swir1": 1610, "swir2": 2200}
+NAMES = "water", "forest", "crop", "bare soil", "stubble", "road"
 GRID = {"crs": "EPSG:32633", "transform": from_origin(364000, 5808000, 10, 10), "width": SIDE, "height": SIDE}
 
 
@@ -85,6 +86,11 @@ def main(folder):
     edges[:, :-1] |= cover[:, :-1] != cover[:, 1:]
     with rasterio.open(folder / "farm_edges.tif", "w", count=1, dtype="uint8", compress="deflate", **GRID) as file:
         file.write(edges * 255, 1)
+
+    for name in ("farm_points.csv", "farm_checks.csv"):  # One set names the classes, and the other checks the map.
+        places = [place for kind in range(len(NAMES)) for place in random.choice(np.argwhere(cover == kind), 15, False)]
+        rows = ("{:.0f},{:.0f},{}\n".format(*xy(GRID["transform"], *place), NAMES[cover[*place]]) for place in places)
+        (folder / name).write_text("x,y,cover\n" + "".join(rows))
 
 
 if __name__ == "__main__":
