@@ -120,7 +120,8 @@ def envi_library(folder):
 
 
 def in_columns(folder):
-    rows = [["Wavelength (nm)", *CURVES], *np.column_stack([WAVELENGTHS, *CURVES.values()]).round(5)[::-1]]
+    values = np.column_stack([*CURVES.values(), WAVELENGTHS]).round(5)[::-1]
+    rows = [["checked", *CURVES, "Wavelength"], ["", *"----", "nm"], *(["yes", *row] for row in values)]
     text = "Field spectra\r\n\r\n" + "\r\n".join(";".join(map(str, row)).replace(".", ",") for row in rows)
     (folder / "lib.csv").write_text(text, encoding="utf-8-sig")
     return folder / "lib.csv"

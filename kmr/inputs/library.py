@@ -1,5 +1,6 @@
 """Read a spectral library: ENVI's, or a CSV with a spectrum in each column or in each row."""
 
+import itertools
 import os
 import re
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ def _from_envi(path: str) -> Library:
 
 
 def _from_table(path: str) -> Library:
-    rows = split_rows(read_text(path))
+    rows = _wavelengths_first(split_rows(read_text(path)))
     first = next((n for n, (_, cells) in enumerate(rows) if _is_across(cells) or _is_down(cells)), None)
     if first is None or not (first or _is_across(rows[0][1])):
         raise InputError(f"{path} needs a heading, and wavelengths either down its first column or across that heading")
@@ -83,7 +84,8 @@ def _from_table(path: str) -> Library:
     if long := [line for line, cells in rows if any(cells[width:])]:
         raise InputError(f"{path}, line {long[0]}, has more cells than the heading")
     rows = [(line, (cells + [""] * width)[:width]) for line, cells in rows]
-    columns = [n for n in range(1, width) if not is_across or _WAVELENGTH_CELL.fullmatch(heading[n])]
+    columns = [n for n in range(1, width) if any(MEANT_AS_NUMBER.fullmatch(cells[n]) for _, cells in rows)]
+    columns = [n for n in columns if not is_across or _WAVELENGTH_CELL.fullmatch(heading[n])]
     values = np.array([[_value(f"{path}, line {line}", cells[n]) for n in columns] for line, cells in rows])
     firsts, titles = [cells[0] for _, cells in rows], [heading[n] for n in columns]
     names, listed, spectra = (firsts, titles, values) if is_across else (titles, firsts, values.T)
@@ -95,10 +97,23 @@ def _from_table(path: str) -> Library:
     return Library(path, names, spectra, None if is_counting else wavelengths, (path,))
 
 
+def _wavelengths_first(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """Where a heading names their column. The rows between that and the numbers, such as units, are dropped."""
+    for start, (_, cells) in enumerate(rows[:100]):
+        named = [n for n, cell in enumerate(cells) if _WAVELENGTH_WORDS.fullmatch(cell)]
+        if named and len(cells) > 1 and not _is_across(["", *cells]):
+            moved = [
+                (line, [*(own[named[0] :] or [""])[:1], *own[: named[0]], *own[named[0] + 1 :]])
+                for line, own in rows[start:]
+            ]
+            return [moved[0], *itertools.dropwhile(lambda row: not MEANT_AS_NUMBER.fullmatch(row[1][0]), moved[1:])]
+    return rows
+
+
 def _is_across(cells: list[str]) -> bool:
     """Whether it is a heading of wavelengths."""
     is_wavelength = [bool(_WAVELENGTH_CELL.fullmatch(cell)) for cell in cells]
-    return not is_wavelength[0] and sum(is_wavelength) >= 3 and not _WAVELENGTH_WORDS.fullmatch(cells[0])
+    return not is_wavelength[0] and sum(is_wavelength) >= 3
 
 
 def _is_down(cells: list[str]) -> bool:
