@@ -6,7 +6,7 @@ from kmr.engine.blocks import Block, Blocks
 from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES, Classifier
 from kmr.method.initialise import initialise
-from kmr.method.iterate import iterate
+from kmr.method.iterate import Starts, iterate
 from kmr.method.preprocess import Features
 from kmr.method.spectra import Spectra
 from kmr.method.tally import tally_labels
@@ -14,7 +14,8 @@ from kmr.method.valid import store_valid
 from kmr.options import Options
 
 _OPTIONS = Options(restarts=4, convergence=0.5)
-"""One class seldom divides by brightness alone, so k-means++ gets its turns beside the informed start."""
+"""One class seldom divides by brightness alone, so k-means++ gets its turns beside the informed start.
+The best on a sample then starts a run on all of its pixels."""
 
 
 def split_class(blocks: Blocks, classifier: Classifier, value: int, parts: int) -> tuple[Array, Array]:
@@ -23,7 +24,10 @@ def split_class(blocks: Blocks, classifier: Classifier, value: int, parts: int) 
     There are fewer if the class has fewer distinct spectra. The class map stays as it is.
     """
     members = Spectra(blocks, classifier.decider.features, list(blocks.map(_keep_only, value)))
-    ((partition, _),) = iterate(members, initialise(members, parts, _OPTIONS), _OPTIONS)
+    sample = members.sample(parts, _OPTIONS.seed)
+    ((partition, run),) = iterate(sample, initialise(sample, parts, _OPTIONS), _OPTIONS)
+    if sample is not members:
+        ((partition, run),) = iterate(members, Starts([run.centers], parts), _OPTIONS)
     stored = Features.plain(classifier.features.bands)
     spectra = tally_labels(blocks, stored, partition.name, len(partition.centers)).means()
     blocks.apply(_keep_only, None)

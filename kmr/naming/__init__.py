@@ -1,6 +1,7 @@
 """`kmr legend`: name, colour, join and split a model's classes."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from kmr.options import PIXEL_OPTIONS, Options, split_settings
 from kmr.outputs.model import Model
 from kmr.outputs.publish import single_file
 from kmr.parsing import flag, path_or_same
+from kmr.pipeline.budget import VECTOR_READER
 from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import apply_model, tally_stored
@@ -43,6 +45,8 @@ def make_legend(
     ):
         raise UsageError(f"{flag(idle[0])} has no effect without --scene")
     draft, report = Draft(request.model), dict[str, Any](notes=[])
+    if reference is not None:
+        request = replace(request, overhead=VECTOR_READER.resident)
     spectra = None if library is None else read_library(path_or_same(library))
     described = None if scene is None else request.describe(scene)
     truth = read_truth(reference, field, unlabelled, described) if described and reference is not None else None
@@ -59,9 +63,10 @@ def make_legend(
             job.require_pixels()
             classes = apply_model(job, draft.model)
             draft.learn_spectra(tally_stored(job, classes.classifier, classes.tally))
-            for selector, parts in edits.splits:
+            for done, (selector, parts) in enumerate(edits.splits, 1):
                 draft.split(job.blocks, classes, draft.find(selector), parts)
-                classes = apply_model(job, draft.model)
+                if truth or done < len(edits.splits):
+                    classes = apply_model(job, draft.model)
             report |= name_by_truth(draft, truth, job) if truth else {}
             described.require_unchanged()
         if spectra:

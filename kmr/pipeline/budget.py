@@ -20,7 +20,7 @@ from kmr.platform.limits import available_memory, available_threads
 PROGRAM = Need(resident=265 * MEGABYTE)
 """Python, GDAL and LLVM, and the compiler as on a first run."""
 _DASK_CLIENT = Need(resident=60 * MEGABYTE)
-_VECTOR_READER = Need(resident=110 * MEGABYTE, address_space=400 * MEGABYTE)
+VECTOR_READER = Need(resident=110 * MEGABYTE, address_space=400 * MEGABYTE)
 """pyogrio, with a GDAL of its own, and shapely."""
 _CUBE_READER = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
 
@@ -57,7 +57,7 @@ def run_need(scene: Scene, request: Request) -> Need:
         working += preprocessing_need(scene.shape)
     program = PROGRAM + Need(resident=request.overhead) + (_DASK_CLIENT if request.resources.scheduler else Need())
     if request.area:
-        program += _VECTOR_READER
+        program += VECTOR_READER
     if set(scene.drivers) & {"netCDF", "HDF5", "Zarr"}:
         program += _CUBE_READER
     return program + block_need(scene.reader) + Need.in_turn(loading_need(scene), working)
