@@ -2,7 +2,7 @@
 
 Usage: peer.py sklearn|elkan|onedal|faiss SCENE KMR_SUMMARY OUT_DIR
 
-It is handed kmr's initial centers and iteration count, and prints the seconds that its k-means took.
+It is handed kmr's bands, initial centers and iteration count, and prints the seconds that its k-means took.
 """
 
 import json
@@ -60,18 +60,18 @@ def in_chunks(function, pixels, threads):
         return list(pool.map(function, (slice(start, start + step) for start in range(0, len(pixels), step))))
 
 
-def read_pixels(scene, threads):
+def read_pixels(scene, bands, threads):
     """Valid pixels as float32 rows, through a buffer in the file's own interleave."""
     with (
         rasterio.Env(GDAL_NUM_THREADS=threads, GDAL_ONE_BIG_READ=True, GTIFF_DIRECT_IO=True),
         rasterio.open(scene) as file,
     ):
         if file.interleaving.name == "pixel":
-            stored = np.empty((*file.shape, file.count), file.dtypes[0])
-            file.read(out=stored.transpose(2, 0, 1))
-            stored = stored.reshape(-1, file.count)
+            stored = np.empty((*file.shape, len(bands)), file.dtypes[0])
+            file.read(bands, out=stored.transpose(2, 0, 1))
+            stored = stored.reshape(-1, len(bands))
         else:
-            stored = file.read().reshape(file.count, -1).T
+            stored = file.read(bands).reshape(len(bands), -1).T
         nodata, profile = file.nodata, {key: file.profile[key] for key in ("width", "height", "crs", "transform")}
     valid = slice(None)
     if nodata is not None:
@@ -85,7 +85,7 @@ def read_pixels(scene, threads):
 
 
 def segment(library, scene, summary, folder, threads=THREADS):
-    pixels, valid, profile = read_pixels(scene, threads)
+    pixels, valid, profile = read_pixels(scene, summary["bands_used"], threads)
     centers, count = np.array(summary["initial_centers"], np.float32), summary["k"]
     cluster = faiss_kmeans if library == "faiss" else scikit_learn
     centers, labels, seconds, predict = cluster(pixels, centers, summary["iterations"] - 1, library)
