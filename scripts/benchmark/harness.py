@@ -1,6 +1,8 @@
 """What the benchmarks share: their arguments, and timing whole processes."""
 
 import argparse
+import compileall
+import importlib.util
 import json
 import subprocess
 import sys
@@ -28,6 +30,8 @@ class Timed(NamedTuple):
 
 def arguments(description):
     warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+    # As pip does on installing. An editable install may otherwise compile its sources in every run.
+    compileall.compile_dir(Path(importlib.util.find_spec("kmr").origin).parent, quiet=1)
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="folder of real scenes: see SOURCES in scenes.py")
     parser.add_argument("work", type=Path, help="folder for the generated scenes and the outputs")
