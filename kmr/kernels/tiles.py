@@ -68,7 +68,8 @@ def gather(pixels: Pixels, indexes: Array, out: Array) -> int:
                 out[i * size + band] = values[start + band]
     else:
         for band in range(len(pixels.offsets)):
-            offset = pixels.offsets[band]
+            offset, later = pixels.offsets[band], pixels.offsets[band + 1 if band + 1 < len(pixels.offsets) else band]
             for i in range(count):
+                prefetch(values, later + indexes[i])
                 out[band * count + i] = values[offset + indexes[i]]
     return 0
