@@ -1,5 +1,6 @@
 """Present a (bands, rows, cols) array to the kernels as it lies in memory."""
 
+import ctypes
 import functools
 import threading
 
@@ -20,18 +21,16 @@ def padded(count: int, multiple: int = 4) -> int:
 
 def pad_bands(spectra: Array) -> Array:
     """Float64 spectra with zero bands appended, as the kernels' four-lane loops need."""
-    out = aligned_zeros(len(spectra) * padded(spectra.shape[1]), np.float64).reshape(
-        len(spectra), padded(spectra.shape[1])
-    )
-    out[:, : spectra.shape[1]] = spectra
+    count, bands = spectra.shape
+    out = aligned_zeros(count * padded(bands), np.float64).reshape(count, padded(bands))
+    out[:, :bands] = spectra
     return out
 
 
 def aligned_zeros(count: int, dtype: type | np.dtype) -> Array:
     """Vector loads that straddle cache lines run at half speed."""
-    size = np.dtype(dtype).itemsize
-    spare = np.zeros(count + _CACHE_LINE // size, dtype)
-    skip = -spare.ctypes.data % _CACHE_LINE // size
+    spare = np.zeros(count + _CACHE_LINE, dtype)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % _CACHE_LINE // spare.itemsize
     return spare[skip : skip + count]
 
 
@@ -42,20 +41,14 @@ def tile_dtype(stored: np.dtype) -> np.dtype:
 
 def as_pixels(cube: Array, bands: tuple[int, ...]) -> Pixels:
     """The given bands of `cube`, which is copied only if it is neither band- nor pixel-contiguous."""
-    size = cube.itemsize
-    if size not in (cube.strides[0], cube.strides[2]) or any(s < 0 or s % size for s in cube.strides):
-        cube = cube.copy()
-    band_stride, row_stride, col_stride = (stride // size for stride in cube.strides)
-    count, rows, cols = cube.shape
-    if rows == 1 or row_stride == cols * col_stride:
-        rows, cols = 1, rows * cols
-    extent = 1 + (count - 1) * band_stride + (rows - 1) * row_stride + (cols - 1) * col_stride
-    offsets, slots, ahead, width = _addressing(bands, band_stride, col_stride)
+    if not (addressing := _addressing(cube.shape, cube.strides, cube.itemsize, bands)):
+        return as_pixels(cube.copy(), bands)
+    extent, width, *places = addressing
     # The extra cache line per row keeps a pixel's bands from falling into one cache set.
-    pitch = width + LANES
-    tile, spectra, starts = _buffers(len(bands), pitch, cube.dtype)
-    values = as_strided(cube, (extent,), (size,), writeable=False)
-    return Pixels(values, offsets, slots, ahead, cols, row_stride, col_stride, tile, width, pitch, spectra, starts)
+    tile, spectra, starts = _buffers(len(bands), width + LANES, cube.dtype)
+    is_dense = extent == cube.size and 0 not in cube.strides
+    values = cube.ravel("K") if is_dense else as_strided(cube, (extent,), (cube.itemsize,), writeable=False)
+    return Pixels(values, *places, tile, width, width + LANES, spectra, starts)
 
 
 def gather(cube: Array, bands: tuple[int, ...], indexes: Array) -> tuple[Array, tuple[int, ...]]:
@@ -83,8 +76,21 @@ def _buffers(bands: int, pitch: int, stored: np.dtype) -> tuple[Array, Array, Ar
     return known[bands, stored]
 
 
+def _addressing(shape: tuple[int, ...], strides: tuple[int, ...], size: int, bands: tuple[int, ...]) -> tuple | None:
+    """How many values the cube spans, the tile's width, and the fields of `Pixels` that say where values are."""
+    (count, rows, cols), (first, second, third) = shape, strides
+    if size not in (first, third) or min(strides) < 0 or (first | second | third) % size:
+        return None
+    band_stride, row_stride, col_stride = first // size, second // size, third // size
+    if rows == 1 or row_stride == cols * col_stride:
+        rows, cols = 1, rows * cols
+    extent = 1 + (count - 1) * band_stride + (rows - 1) * row_stride + (cols - 1) * col_stride
+    offsets, slots, ahead, width = _band_places(bands, band_stride, col_stride)
+    return extent, width, offsets, slots, ahead, cols, row_stride, col_stride
+
+
 @functools.lru_cache(maxsize=64)
-def _addressing(bands: tuple[int, ...], band_stride: int, col_stride: int) -> tuple[Array, Array, Array, int]:
+def _band_places(bands: tuple[int, ...], band_stride: int, col_stride: int) -> tuple[Array, Array, Array, int]:
     used = np.array(bands, np.int64)
     width = min(512, padded(_TILE_VALUES // len(bands), 2 * LANES))
     offsets = used * band_stride

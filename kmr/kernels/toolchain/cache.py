@@ -27,6 +27,8 @@ import numpy as np
 
 ENTRY_SYMBOL = "kmr_entry"
 _DIGEST_BYTES = 32
+_OBJECT_HEAD = object.__basicsize__
+"""In NumPy's C interface, an array's data pointer comes right after this. Asking for it would take far longer."""
 _loading = threading.Lock()
 # A fork in the middle of a load would leave the child with this lock, and LLVM's, held for ever.
 os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
@@ -152,12 +154,15 @@ def _flatten(values: tuple, words: array) -> tuple:
     """Append the machine words of `values` to `words`, and return their types."""
     kinds: list[Any] = []
     for value in values:
-        if isinstance(value, np.ndarray):
+        if type(value) is int:
+            words.append(value)
+            kinds.append(None)
+        elif isinstance(value, np.ndarray):
             if not value.flags.c_contiguous:
                 raise TypeError("kernels take contiguous arrays")
-            words.append(value.ctypes.data)
+            words.append(id(value) + _OBJECT_HEAD)
             words.append(value.size)
-            kinds.append(value.dtype.str)
+            kinds.append(value.dtype)
         elif isinstance(value, tuple):
             kinds.append((type(value), _flatten(value, words)))
         else:

@@ -92,7 +92,8 @@ def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any
         return context.make_tuple(builder, kind, [_rebuild(context, builder, member, words) for member in kind])
     if isinstance(kind, SpanType):
         layout = context.get_value_type(kind)
-        span = builder.insert_value(ir.Constant(layout, None), builder.inttoptr(next(words), layout.elements[0]), 0)
+        data = builder.load(builder.inttoptr(next(words), layout.elements[0].as_pointer()))
+        span = builder.insert_value(ir.Constant(layout, None), data, 0)
         return builder.insert_value(span, next(words), 1)
     return next(words)
 
