@@ -4,6 +4,7 @@ Blocks are strips of whole rows whose height depends on the scene's shape alone,
 interleave, thread count, memory limit or cluster. Only a block's `Source` and `Store`, and the runner of the map, vary.
 """
 
+import bisect
 import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -131,6 +132,27 @@ class Blocks:
 
     def apply(self, function: Callable[..., Any], *shared: Any, each: Iterable[Any] | None = None) -> None:
         deque(self.map(function, *shared, each=each), maxlen=0)
+
+    def map_rows(
+        self, function: Callable[..., T], names: Sequence[str], spans: Sequence[range], *shared: Any
+    ) -> Iterator[T]:
+        """Yield `function(blocks, span, *shared)` for each span of rows of one scene, with the blocks that it meets.
+
+        The function may only read the arrays that they store under `names`.
+        """
+        starts = [block.start for block in self.blocks]
+        members = [
+            range(bisect.bisect(starts, span.start) - 1, bisect.bisect_left(starts, span.stop)) for span in spans
+        ]
+        return self.monitor.track(
+            self._run_on_rows(function, names, list(zip(members, spans, strict=True)), shared), len(spans)
+        )
+
+    def _run_on_rows(
+        self, function: Callable[..., T], names: Sequence[str], groups: list[tuple[range, range]], shared: tuple
+    ) -> Iterator[T]:
+        calls = ((self.blocks[members.start : members.stop], span, *shared) for members, span in groups)
+        return self.threads.starmap(function, calls)
 
     def _run(self, function: Callable[..., T], shared: tuple, own: Iterable[tuple]) -> Iterator[T]:
         calls = ((block, *shared, *last) for block, last in zip(self.blocks, own, strict=True))

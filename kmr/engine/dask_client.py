@@ -71,11 +71,16 @@ def finished(client: Any, futures: list[Any]) -> Iterator[Any]:
     last_seen = time.monotonic()
     while futures:
         try:
-            yield futures[-1].result(timeout=5)
-            futures.pop()
-            last_seen = time.monotonic()
+            futures[-1].exception(timeout=5)
+            # Each fetch is a round trip, so it takes along all that is ready behind it.
+            ready = [futures.pop()]
+            while futures and futures[-1].status == "finished":
+                ready.append(futures.pop())
         except TimeoutError:
             if client.nthreads():
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > WORKER_SECONDS:
                 raise KmrError(f"the Dask cluster has had no worker for {WORKER_SECONDS} seconds") from None
+        else:
+            yield from client.gather(ready)
+            last_seen = time.monotonic()
