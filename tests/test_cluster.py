@@ -169,3 +169,9 @@ def test_another_version_of_dask_and_missing_tls_settings(cluster, scene, out, m
     assert_refused(invoke("segment", scene, "-o", out, "--scheduler", cluster[0]), 1, "runs distributed", "2025.1.0")
     secure = cluster[0].replace("tcp", "tls")
     assert_refused(invoke("segment", scene, "-o", out, "--scheduler", secure), 1, "TLS settings")
+
+
+def test_workers_compress_tiles_that_span_their_parts(cluster, tmp_path):
+    scene = write_raster(tmp_path / "a.tif", make_cube(2, 1400, 520))
+    with small_blocks(3000):
+        assert_same_maps(kmr.segment(scene, tmp_path / "out", scheduler=cluster[0]), kmr.segment(scene))

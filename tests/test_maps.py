@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 import rasterio
 import spectral
+import tifffile
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rio_cogeo import cog_validate
-from support import assert_refused, assert_same_maps, invoke, make_cube, write_raster
+from support import assert_refused, assert_same_maps, invoke, make_cube, small_blocks, write_raster
 
 import kmr
 from kmr.outputs.palette import distinct_colours
@@ -131,3 +132,18 @@ def test_creation_options(scene, out):
 @pytest.mark.parametrize("option", ["COMPRESS=JPEG", "NBITS=2", "RESAMPLING=CUBIC", "NO_SUCH=1", "TILED"])
 def test_harmful_or_unknown_creation_options_are_refused(scene, out, option):
     assert_refused(invoke("segment", scene, "-o", out, "--co", option), 2, "--co")
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 700), (700, 3), (300, 300), (513, 768), (600, 530)])
+@pytest.mark.parametrize("pixels", [9000, 1 << 19])
+def test_packed_maps_equal_those_that_gdal_writes(tmp_path, shape, pixels):
+    scene = write_raster(tmp_path / "a.tif", make_cube(2, *shape))
+    with small_blocks(pixels):
+        ours, gdals = (kmr.segment(scene, tmp_path / str(len(co)), co=co) for co in ({}, {"ZLEVEL": 1}))
+    for first, second in zip(
+        *([path for path in each.files if path.suffix == ".tif"] for each in (ours, gdals)), strict=True
+    ):
+        with rasterio.open(first) as one, rasterio.open(second) as other:
+            assert (one.profile, one.tags()) == (other.profile, other.tags())
+            np.testing.assert_array_equal(tifffile.imread(first).reshape(shape), other.read(1))
+            np.testing.assert_array_equal(one.read(), other.read())

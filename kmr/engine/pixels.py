@@ -30,7 +30,7 @@ def pad_bands(spectra: Array) -> Array:
 def aligned_zeros(count: int, dtype: type | np.dtype) -> Array:
     """Vector loads that straddle cache lines run at half speed."""
     spare = np.zeros(count + _CACHE_LINE, dtype)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % _CACHE_LINE // spare.itemsize
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % _CACHE_LINE // spare.itemsize
     return spare[skip : skip + count]
 
 
@@ -43,12 +43,14 @@ def as_pixels(cube: Array, bands: tuple[int, ...]) -> Pixels:
     """The given bands of `cube`, which is copied only if it is neither band- nor pixel-contiguous."""
     if not (addressing := _addressing(cube.shape, cube.strides, cube.itemsize, bands)):
         return as_pixels(cube.copy(), bands)
-    extent, width, *places = addressing
+    extent, width, offsets, slots, ahead, cols, row_stride, col_stride = addressing
     # The extra cache line per row keeps a pixel's bands from falling into one cache set.
     tile, spectra, starts = _buffers(len(bands), width + LANES, cube.dtype)
     is_dense = extent == cube.size and 0 not in cube.strides
     values = cube.ravel("K") if is_dense else as_strided(cube, (extent,), (cube.itemsize,), writeable=False)
-    return Pixels(values, *places, tile, width, width + LANES, spectra, starts)
+    return Pixels(
+        values, offsets, slots, ahead, cols, row_stride, col_stride, tile, width, width + LANES, spectra, starts
+    )
 
 
 def gather(cube: Array, bands: tuple[int, ...], indexes: Array) -> tuple[Array, tuple[int, ...]]:

@@ -20,6 +20,8 @@ from kmr.method.classifier import CLASSES
 
 STARTS, PIECES, IDS = "run starts", "run pieces", "piece regions"
 LEVELS = "piece regions at coarser levels"
+MAP_ARRAYS = CLASSES, STARTS, PIECES, IDS
+"""All that `both_maps` reads."""
 _BYTES_PER_NODE = 14
 
 
@@ -52,7 +54,7 @@ class Regions:
 
     def strips(self) -> Iterator[tuple[Array, Array]]:
         """Both maps, from the top: (classes, regions)."""
-        return self.blocks.map(_both_maps, self.dtype)
+        return self.blocks.map(both_maps, self.dtype)
 
     def whole_maps(self) -> tuple[Array, Array]:
         """Both maps in memory."""
@@ -197,5 +199,5 @@ def region_classes(block: Block, local: Array, count: int) -> Array:
     return classes[1:]
 
 
-def _both_maps(block: Block, dtype: np.dtype) -> tuple[Array, Array]:
+def both_maps(block: Block, dtype: np.dtype) -> tuple[Array, Array]:
     return block.get(CLASSES).reshape(block.shape), paint(block, block.get(IDS).astype(dtype, copy=False))

@@ -22,8 +22,12 @@ from kmr.inputs.formats.tiff import TiffImage
 from kmr.inputs.grid import Georeference
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
+from kmr.method.grow import Regions
+from kmr.method.nearest.assign import label_dtype
 from kmr.options import Options
+from kmr.outputs import packing
 from kmr.outputs.legend import Legend
+from kmr.outputs.packing import Chunking, fill_maps
 
 TILE = 256
 LEVEL, CONFIDENCE = "region at merge scale", "confidence"
@@ -57,15 +61,26 @@ class MapFormat:
             if is_lossy or is_blending or name in _ALTERS_VALUES | _ALTERS_GRID:
                 raise UsageError(f"--co {name}={value} is refused: the maps would not keep their values and grid")
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether kmr compresses the maps itself. A COG is made from such a file."""
+        return self.name == "COG" or (self.name == "GTiff" and not self.options)
+
+    @staticmethod
+    def chunking(shape: tuple[int, int]) -> Chunking:
+        if min(shape) > 2 * TILE:
+            return Chunking(TILE, TILE, is_tiled=True)
+        return Chunking(max(1, min(shape[0], TILE * TILE // shape[1])), shape[1], is_tiled=False)
+
     def creation_options(self, shape: tuple[int, int], threads: int) -> dict[str, Any]:
         """For the file that the strips go into, which for a COG is only a step on the way."""
         if self.name == "ENVI":
             return {"driver": "ENVI", **self.options}
-        options: dict[str, Any] = {"COMPRESS": "DEFLATE", "ZLEVEL": 1, "BIGTIFF": "IF_SAFER"}
-        if min(shape) > 2 * TILE:
+        options: dict[str, Any] = {"COMPRESS": "DEFLATE", "ZLEVEL": packing.LEVEL, "BIGTIFF": "IF_SAFER"}
+        if (chunking := self.chunking(shape)).is_tiled:
             options |= {"TILED": "YES", "BLOCKXSIZE": TILE, "BLOCKYSIZE": TILE, "NUM_THREADS": threads}
         elif self.options.get("TILED", "NO").upper() in ("NO", "FALSE", "OFF", "0") or self.name == "COG":
-            options["BLOCKYSIZE"] = max(1, min(shape[0], TILE * TILE // shape[1]))
+            options["BLOCKYSIZE"] = chunking.rows
         return {"driver": "GTiff", **options, **(self.options if self.name == "GTiff" else {})}
 
 
@@ -82,18 +97,21 @@ class MapTarget:
     def of(cls, scene: Scene, options: Options, threads: int) -> "MapTarget":
         return cls(MapFormat.of(options), scene.shape[1:], scene.grid.georeference, compression_threads(threads))
 
-    def write(self, paths: list[Path], legend: Legend, dtypes: Iterable[np.dtype], strips: Iterable[tuple]) -> None:
-        """`paths`, `dtypes` and each of `strips` give the class map and then the region map."""
+    def write(self, paths: list[Path], legend: Legend, regions: Regions) -> None:
+        """`paths` are those of the class map and of the region map."""
+        layers = list(zip(paths, (label_dtype(legend.classes), regions.dtype), (legend, None), strict=True))
         with gdal_session("cannot write the maps (is the disk full?)", OutputError):
-            with contextlib.ExitStack() as stack:
-                writers = [
-                    self._writer(stack, path, dtype, own)
-                    for path, dtype, own in zip(paths, dtypes, (legend, None), strict=True)
-                ]
-                for pair in strips:
-                    for write, strip in zip(writers, pair, strict=True):
-                        write(strip)
-            for path, own in zip(paths, (legend, None), strict=True):
+            if self.format.is_packed:
+                for layer in layers:
+                    self._create_map(*layer, SPARSE_OK="YES").close()
+                fill_maps(paths, regions, self.format.chunking(self.shape))
+            else:
+                with contextlib.ExitStack() as stack:
+                    writers = [self._writer(stack, *layer) for layer in layers]
+                    for pair in regions.strips():
+                        for write, strip in zip(writers, pair, strict=True):
+                            write(strip)
+            for path, _, own in layers:
                 self._finish(path, own)
 
     def write_bands(self, path: Path, names: list[str], dtype: np.dtype, nodata: int, strips: Iterable[Array]) -> None:
@@ -106,23 +124,27 @@ class MapTarget:
                     writer.add(strip)
             target._finish(path, None)
 
-    def _writer(
-        self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, legend: Legend | None
-    ) -> Callable[[Any], Any]:
-        dataset = self._create(path, dtype, ["region" if legend is None else "class"])
+    def _create_map(self, path: Path, dtype: np.dtype, legend: Legend | None, **more: Any) -> Any:
+        dataset = self._create(path, dtype, ["region" if legend is None else "class"], **more)
         if legend is not None and self.format.name != "ENVI":
             dataset.write_colormap(1, dict(enumerate(legend.colours)))
         if legend is not None and legend.is_named:  # The sidecar that GIS programs read is easily left behind.
             dataset.update_tags(1, **{NAMES_TAG: json.dumps(legend.names)})
+        return dataset
+
+    def _writer(
+        self, stack: contextlib.ExitStack, path: Path, dtype: np.dtype, legend: Legend | None
+    ) -> Callable[[Any], Any]:
+        dataset = self._create_map(path, dtype, legend)
         if self.format.name != "ENVI":
             return _StripWriter(stack.enter_context(dataset)).add
         # GDAL makes the header. Python writes the pixels, since it reports every write that fails.
         dataset.close()
         return stack.enter_context(path.open("wb")).write
 
-    def _create(self, path: Path, dtype: np.dtype, bands: list[str], nodata: int = 0) -> Any:
+    def _create(self, path: Path, dtype: np.dtype, bands: list[str], nodata: int = 0, **more: Any) -> Any:
         rows, cols = self.shape
-        options = self.format.creation_options(self.shape, self.threads)
+        options = self.format.creation_options(self.shape, 1 if more else self.threads) | more
         options = {"INTERLEAVE": "BAND", **options} if len(bands) > 1 else options
         dataset = open_dataset(
             path, "w", width=cols, height=rows, count=len(bands), dtype=dtype, nodata=nodata, **options

@@ -60,6 +60,8 @@ class TiffImage:
     """The first image of a TIFF. Its strips or tiles are its chunks."""
 
     tags: dict[str, Array]
+    places: dict[str, tuple[int, np.dtype]]
+    """Where each tag's values are in the file, and their type there."""
     byte_order: str
     offsets: Array
     sizes: Array
@@ -72,16 +74,18 @@ class TiffImage:
         head = file.read_at(0, 4)
         order, is_big = "<" if head[:2] == b"II" else ">", b"+" in head[2:]
         offset = int(_read(file, 8 if is_big else 4, np.dtype(order + ("u8" if is_big else "u4")))[0])
-        directories: dict[int, dict[str, Array]] = {}
+        directories: dict[int, dict[str, tuple[int, Array]]] = {}
         while offset and offset not in directories and len(directories) < _MOST_DIRECTORIES:
             directories[offset], offset = _directory(file, offset, order, is_big, with_values=not directories)
-        tags = next(iter(directories.values()), {})
+        found = next(iter(directories.values()), {})
+        tags = {name: values.astype(np.int64) for name, (_, values) in found.items()}
+        places = {name: (place, values.dtype) for name, (place, values) in found.items()}
         kind = "tile" if "tile offsets" in tags else "strip"
         offsets, sizes = tags.get(f"{kind} offsets"), tags.get(f"{kind} bytes")
         if offsets is None or sizes is None or len(offsets) != len(sizes) or not len(sizes):
             return None
         file.require_size(int((offsets + sizes).max()))
-        return cls(tags, order, offsets, sizes, len(directories) > 1)
+        return cls(tags, places, order, offsets, sizes, len(directories) > 1)
 
     def are_disjoint(self) -> bool:
         """Chunks overlap if a write was lost on a disk that was full for a moment."""
@@ -133,8 +137,10 @@ class TiffImage:
         return wanted.newbyteorder(self.byte_order) if is_plain and is_typed and is_shaped else None  # type: ignore[arg-type]
 
 
-def _directory(file: File, offset: int, order: str, is_big: bool, with_values: bool) -> tuple[dict[str, Array], int]:
-    """The tags that kmr knows, and where the next directory is."""
+def _directory(
+    file: File, offset: int, order: str, is_big: bool, with_values: bool
+) -> tuple[dict[str, tuple[int, Array]], int]:
+    """The place and the values of each tag that kmr knows, and where the next directory is."""
     word, counter = (np.dtype(order + kind) for kind in (("u8", "u8") if is_big else ("u4", "u2")))
     entry = np.dtype([("tag", order + "u2"), ("type", order + "u2"), ("count", word), ("value", word)])
     entries = _read(file, offset + counter.itemsize, entry, int(_read(file, offset, counter)[0]))
@@ -149,7 +155,7 @@ def _directory(file: File, offset: int, order: str, is_big: bool, with_values: b
             source = entries.tobytes()[end - offset - counter.itemsize - word.itemsize :] if is_inline else None
             dtype = np.dtype(order + _INTEGER_TYPES[kind])
             values = _read(file, value, dtype, count) if source is None else np.frombuffer(source[:size], dtype)
-            tags[_TAGS[tag]] = values.astype(np.int64)
+            tags[_TAGS[tag]] = end - word.itemsize if is_inline else value, values
         elif tag in _GEO_TAGS and not is_inline:
             file.preload(value, size)
     return tags, int(_read(file, offset + counter.itemsize + entries.nbytes, word)[0])
