@@ -10,7 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 from kmr import kernels
 from kmr.kernels.records import LANES, Array, Pixels
 
-_TILE_VALUES = 56_000
+_INTERLEAVED_TILE, _PLANAR_TILE = 7_000, 115_000
+"""Values in a tile. The first stays in the nearest cache. The second reads enough of each plane to stream it."""
 _CACHE_LINE = 64
 _per_thread = threading.local()
 
@@ -66,16 +67,16 @@ def gather(cube: Array, bands: tuple[int, ...], indexes: Array) -> tuple[Array, 
 def _buffers(bands: int, pitch: int, stored: np.dtype) -> tuple[Array, Array, Array]:
     """This thread's tile, spectra and their starts. Kernels never write the padding, and keep nothing in them."""
     known: dict = _per_thread.__dict__
-    if (bands, stored) not in known:
+    if (bands, pitch, stored) not in known:
         if len(known) > 8:
             known.clear()
         rows, dtype = padded(bands, 8), tile_dtype(stored)
-        known[bands, stored] = (
+        known[bands, pitch, stored] = (
             aligned_zeros((rows + 1) * pitch, dtype),
             aligned_zeros(8 * rows, dtype),
             np.arange(8) * rows,
         )
-    return known[bands, stored]
+    return known[bands, pitch, stored]
 
 
 def _addressing(shape: tuple[int, ...], strides: tuple[int, ...], size: int, bands: tuple[int, ...]) -> tuple | None:
@@ -94,7 +95,7 @@ def _addressing(shape: tuple[int, ...], strides: tuple[int, ...], size: int, ban
 @functools.lru_cache(maxsize=64)
 def _band_places(bands: tuple[int, ...], band_stride: int, col_stride: int) -> tuple[Array, Array, Array, int]:
     used = np.array(bands, np.int64)
-    width = min(512, padded(_TILE_VALUES // len(bands), 2 * LANES))
+    width = min(512, padded((_PLANAR_TILE if col_stride == 1 else _INTERLEAVED_TILE) // len(bands) + 1, 2 * LANES))
     offsets = used * band_stride
     if col_stride == 1:
         # Planes that are a power of two apart share cache sets, so prefetched lines would only evict one another.

@@ -4,7 +4,7 @@ import math
 
 from kmr.kernels.records import LANES, Array, Lanes, Pixels, Scratch, Screen, Sketch, Sums
 from kmr.kernels.screening import decide, products, write_sketch
-from kmr.kernels.sums import add_spectrum, squared_distance
+from kmr.kernels.sums import add_lanes, add_spectrum, squared_distance
 from kmr.kernels.tiles import lanes_below, load_spectra, load_tile, position
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import (
@@ -19,6 +19,7 @@ from kmr.kernels.toolchain.vectors import (
     prefetch,
     square_root,
     store,
+    where,
 )
 
 
@@ -30,7 +31,8 @@ def _score(pixels: Pixels, i: int, upcoming: int, screen: Screen, scratch: Scrat
     """
     length = other = miss = floats16(0.0)
     for band in range(len(screen.middle)):
-        prefetch(pixels.values, upcoming + pixels.ahead[band])
+        if upcoming >= 0:
+            prefetch(pixels.values, upcoming + pixels.ahead[band])
         x = floats16(load16(pixels.tile, band * pixels.pitch + i) - screen.middle[band])
         store(scratch.centered, band * LANES, x)
         length, other = other, multiply_add(x, x, length)  # Two sums, so that neither waits for itself.
@@ -85,12 +87,29 @@ def assign(
                 pending &= bits(old < reject)
             if not pending:
                 continue
-            length, miss = _score(pixels, i, upcoming + i * pixels.col_stride, screen, scratch)
+            ahead = upcoming + i * pixels.col_stride
+            length, miss = _score(pixels, i, -1 if fresh else ahead, screen, scratch)
             certain = decide(length, miss, screen, scratch)
             if len(sketch.lengths):
                 write_sketch(sketch, at, length, screen, scratch)
-            if not fresh:
-                pending &= ~(certain & bits(load16(scratch.nearest, 0) == old))
+            doubtful = pending & ~certain
+            while doubtful:
+                lane = lowest_bit(doubtful)
+                doubtful &= doubtful - 1
+                load_spectra(pixels, i + (lane & 8))
+                scratch.nearest[lane] = _recheck(pixels, i, lane, screen, scratch, totals.rejects)
+            if fresh:
+                new = where(old > 0, load16(scratch.nearest, 0), old)
+                lanes = LANES if count - i > LANES else count - i
+                store(scratch.nearest, 0, new)
+                if lanes == LANES:
+                    store(labels, at, new)
+                else:
+                    for lane in range(lanes):
+                        labels[at + lane] = scratch.nearest[lane]
+                add_lanes(pixels, i, lanes, scratch.nearest, 0, totals, ahead)
+                continue
+            pending &= ~bits(load16(scratch.nearest, 0) == old)
             loaded = -1
             while pending:
                 lane = lowest_bit(pending)
@@ -98,16 +117,11 @@ def assign(
                     loaded = lane & 8
                     load_spectra(pixels, i + loaded)
                 pending &= pending - 1
-                label = scratch.nearest[lane]
-                if not certain >> lane & 1:
-                    label = _recheck(pixels, i, lane, screen, scratch, totals.rejects)
-                previous = 0 if fresh else labels[at + lane]
-                if label != previous:
-                    changed += 1
-                    labels[at + lane] = label
-                    if previous:
-                        add_spectrum(pixels, i + lane, totals, previous - 1, -1, False)
-                    if label != reject:
-                        add_spectrum(pixels, i + lane, totals, label - 1, 1, fresh != 0)
+                label, previous = scratch.nearest[lane], labels[at + lane]
+                changed += 1
+                labels[at + lane] = label
+                add_spectrum(pixels, i + lane, totals, previous - 1, -1, False)
+                if label != reject:
+                    add_spectrum(pixels, i + lane, totals, label - 1, 1, False)
         first += count
     return changed

@@ -1,9 +1,9 @@
 """Sums of spectra per label, in float64 and in raster order whatever the interleave."""
 
-from kmr.kernels.records import Array, Pixels, Sums
-from kmr.kernels.tiles import load_spectra, load_tile
+from kmr.kernels.records import LANES, Array, Pixels, Sums
+from kmr.kernels.tiles import load_spectra, load_tile, position
 from kmr.kernels.toolchain.compiler import inline
-from kmr.kernels.toolchain.vectors import doubles4, load4, store, sum4
+from kmr.kernels.toolchain.vectors import doubles4, doubles8, load4, load8, prefetch, store, sum4
 
 
 @inline
@@ -17,11 +17,30 @@ def add_spectrum(pixels: Pixels, i: int, totals: Sums, label: int, sign: int, an
         for band in range(0, totals.pitch, 4):
             store(totals.origins, at + band, load4(pixels.spectra, source + band))
     totals.counts[label] += sign
-    for band in range(0, totals.pitch, 4):
+    for band in range(0, totals.pitch - 4, 8):
+        offsets = doubles8(load8(pixels.spectra, source + band)) - load8(totals.origins, at + band)
+        store(totals.sums, at + band, load8(totals.sums, at + band) + offsets * sign)
+        store(totals.squares, at + band, load8(totals.squares, at + band) + offsets * sign * offsets)
+    if totals.pitch & 4:
+        band = totals.pitch - 4
         offset = doubles4(load4(pixels.spectra, source + band)) - load4(totals.origins, at + band)
-        signed = offset * sign
-        store(totals.sums, at + band, load4(totals.sums, at + band) + signed)
-        store(totals.squares, at + band, load4(totals.squares, at + band) + signed * offset)
+        store(totals.sums, at + band, load4(totals.sums, at + band) + offset * sign)
+        store(totals.squares, at + band, load4(totals.squares, at + band) + offset * sign * offset)
+
+
+@inline
+def add_lanes(pixels: Pixels, i: int, count: int, labels: Array, at: int, totals: Sums, upcoming: int) -> None:
+    """Add `count` tile pixels from `i`, at most LANES, to the rows that `labels` has for them from `at`, less 1.
+
+    Memory would idle meanwhile, so it also prefetches as many pixels from `upcoming` on.
+    """
+    for lane in range(count):
+        if lane & 7 == 0:
+            load_spectra(pixels, i + lane)
+        for band in range(lane, len(pixels.ahead), LANES):
+            prefetch(pixels.values, upcoming + pixels.ahead[band])
+        if 0 < labels[at + lane] <= len(totals.counts):
+            add_spectrum(pixels, i + lane, totals, labels[at + lane] - 1, 1, True)
 
 
 @inline
@@ -41,11 +60,10 @@ def sum_by_label(pixels: Pixels, labels: Array, totals: Sums) -> int:
     first = 0
     while first < len(labels):
         count = load_tile(pixels, first)
-        for i in range(count):
-            if i & 7 == 0:
-                load_spectra(pixels, i)
-            if 0 < labels[first + i] <= len(totals.counts):
-                add_spectrum(pixels, i, totals, labels[first + i] - 1, 1, True)
+        upcoming = position(pixels, first + count)
+        for i in range(0, count, LANES):
+            lanes = LANES if count - i > LANES else count - i
+            add_lanes(pixels, i, lanes, labels, first + i, totals, upcoming + i * pixels.col_stride)
         first += count
     return 0
 

@@ -144,7 +144,7 @@ def _loader(count: int, clipped: bool = False) -> Any:
     return load
 
 
-load4, load16 = _loader(4), _loader(16)
+load4, load8, load16 = _loader(4), _loader(8), _loader(16)
 load16_clipped, load64_clipped = _loader(16, clipped=True), _loader(64, clipped=True)
 
 
@@ -173,7 +173,8 @@ def _converter(dtype: Any, count: int) -> Any:
 
 
 floats16, ints16 = _converter(types.float32, 16), _converter(types.int32, 16)
-floats4, doubles4, doubles16 = _converter(types.float32, 4), _converter(types.float64, 4), _converter(types.float64, 16)
+floats4 = _converter(types.float32, 4)
+doubles4, doubles8, doubles16 = (_converter(types.float64, count) for count in (4, 8, 16))
 
 
 @_operation(lambda span, indexes: LanesType(span.dtype, indexes.count))
