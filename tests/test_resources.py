@@ -213,3 +213,12 @@ def test_a_warm_run_never_imports_numba(scene):
     kmr.segment(scene)
     code = "import sys, kmr; kmr.segment(sys.argv[1]); assert 'numba' not in sys.modules"
     assert subprocess.call([sys.executable, "-c", code, scene]) == 0
+
+
+@pytest.mark.parametrize(
+    "shape", [(200, 1000, 1000), (425, 400, 600), (4, 5000, 5000), (6, 8200, 8200), (50, 1000, 2000)]
+)
+def test_a_scene_of_400_mb_has_blocks_for_64_cores(shape):
+    from kmr.engine.blocks import row_ranges
+
+    assert 64 <= len(row_ranges(shape)) <= 150

@@ -20,21 +20,26 @@ from kmr.kernels.records import Array
 T = TypeVar("T")
 BLOCK_VALUES = 1 << 23
 BLOCK_PIXELS = 1 << 19
+_SMALL_SCENE_VALUES, _LEAST_BLOCK_VALUES, _ENOUGH_BLOCKS = 1 << 25, 3 << 19, 128
+"""A scene that is not small is cut into enough blocks for 64 cores, while each is still worth Python's time."""
 
 
-def block_height(bands: int, cols: int) -> int:
-    return max(1, min(BLOCK_PIXELS, BLOCK_VALUES // bands) // cols)
+def block_height(shape: tuple[int, ...]) -> int:
+    """For a (bands, rows, cols) scene."""
+    bands, rows, cols = shape
+    values = bands * rows * cols
+    share = max(_LEAST_BLOCK_VALUES, values // _ENOUGH_BLOCKS) if values > _SMALL_SCENE_VALUES else values
+    return max(1, min(BLOCK_PIXELS, min(BLOCK_VALUES, share) // bands) // cols)
 
 
 def block_pixels(shape: tuple[int, ...]) -> int:
-    """In the largest block of a (bands, rows, cols) scene."""
-    return min(shape[1], block_height(shape[0], shape[2])) * shape[2]
+    """In the largest block."""
+    return block_height(shape) * shape[2]
 
 
 def row_ranges(shape: tuple[int, ...]) -> list[tuple[int, int]]:
-    """The blocks of a (bands, rows, cols) scene."""
-    bands, rows, cols = shape
-    height = block_height(bands, cols)
+    """The blocks' rows."""
+    rows, height = shape[1], block_height(shape)
     return [(start, min(start + height, rows)) for start in range(0, rows, height)]
 
 

@@ -136,7 +136,7 @@ class Loading:
     def _to_scratch(self, reader: Reader, window: Window, layout: Layout, kept_until: int) -> Source:
         descriptor, offset = self.store.allocate(layout.nbytes)
         layout = Layout(offset, layout.dtype, layout.shape, layout.interleave)
-        step = block_height(layout.shape[0], layout.shape[2])
+        step = block_height(reader.shape)
 
         def decode(piece: Window, bands: slice, handles: Handles) -> None:
             own = Layout(0, layout.dtype, piece.shape, layout.interleave)
