@@ -1,7 +1,7 @@
 """Divide a memory limit between the program, its threads, and the data that it may keep."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from kmr.errors import LimitError
 from kmr.platform.limits import address_space_limit, reserved_address_space
@@ -39,12 +39,12 @@ class Need:
 
     def __add__(self, other: "Need") -> "Need":
         """For two parts that run together."""
-        return Need(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Need(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     @classmethod
     def largest(cls, needs: Iterable["Need"]) -> "Need":
         """For parts of one kind that take turns, such as the files of a stack."""
-        return cls(*(max(sizes) for sizes in zip(*map(astuple, (cls(), *needs)), strict=True)))
+        return cls(*(max(sizes) for sizes in zip(*(vars(need).values() for need in (cls(), *needs)), strict=True)))
 
     @classmethod
     def in_turn(cls, *needs: "Need") -> "Need":

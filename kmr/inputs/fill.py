@@ -7,6 +7,7 @@ import numpy as np
 
 from kmr.inputs.survey import Survey
 from kmr.kernels.records import Array
+from kmr.method.median import median
 
 _FLOAT_EXTREMES = [float(np.finfo(kind).max) for kind in (np.float32, np.float64)]
 _HUGE = [1e20, 1e30, 9.96921e36, 1e38, *_FLOAT_EXTREMES]
@@ -114,7 +115,10 @@ class Evidence:
     def _if_fill(self, lows: Array, highs: Array, is_other: Array) -> Collar | None:
         others, pairs = self.survey.pixels[is_other], self.survey.pixels.reshape(-1, 2, len(lows))[is_other[::2]]
         # In a drawing or a map of classes, flat areas are what there is to see.
-        if len(np.unique(others, axis=0)) < _FEWEST_OTHERS or (pairs[:, 0] == pairs[:, 1]).all(axis=1).mean() > 0.5:
+        if (
+            len({*map(tuple, others.tolist())}) < _FEWEST_OTHERS
+            or (pairs[:, 0] == pairs[:, 1]).all(axis=1).mean() > 0.5
+        ):
             return None
         low, high = others.min(axis=0), others.max(axis=0)
         is_far = ((highs < 0) & (low - highs > _FAR_BELOW * (high - low)))[high > low]
@@ -123,7 +127,7 @@ class Evidence:
         is_plausible = is_telling or ((lows <= low) | (highs >= high)).all()
         if len(is_far) and is_far.all():
             return Collar(lows, highs, is_fill_anywhere=True)
-        near = _NEAR * float(np.median(np.abs(others - (lows + highs) / 2).sum(axis=1)))
+        near = _NEAR * float(median(np.abs(others - (lows + highs) / 2).sum(axis=1)))
         is_distinct = near > (highs - lows).sum() * 2 / 3  # In a dark JPEG, the ground is within the collar's noise.
         return Collar(lows, highs, False, near) if self.is_georeferenced and is_plausible and is_distinct else None
 

@@ -1,6 +1,7 @@
 """What steps 3 to 5 have fitted, and how it classifies any scene."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from kmr.method.nearest.assign import assign_all, label_dtype
 from kmr.method.nearest.screen import Centers
 from kmr.method.preprocess import Features
 from kmr.method.regroup import Regrouping, regroup
-from kmr.method.spatial.smoothing import Smoothing
 from kmr.method.tally import Tally, tally_labels
+
+if TYPE_CHECKING:
+    from kmr.method.spatial.smoothing import Smoothing
 
 CLASSES = "class map"
 """Where a block stores it, flat: 0 is nodata, 1 to K are the classes, and K + 1 is reject."""
@@ -82,7 +85,7 @@ class Classifier:
 
 @dataclass(frozen=True)
 class SpatialRule:
-    smoothing: Smoothing
+    smoothing: "Smoothing"
     decider: Classifier
     """It works on the smoothed components."""
 

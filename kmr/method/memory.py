@@ -2,9 +2,6 @@
 
 from kmr.engine.blocks import block_pixels, row_ranges
 from kmr.engine.memory import Need
-from kmr.method import mnf
-from kmr.method.spatial.candidates import SAMPLE_PIXELS
-from kmr.method.spatial.smoothing import HALO, TILE
 from kmr.method.spectra import EXACT_PIXELS, sample_size
 from kmr.options import Options
 
@@ -47,7 +44,9 @@ def steps_need(shape: tuple[int, int, int], itemsize: int, classes: int, options
     bands, rows, cols = shape
     sampling = Need(shared=2 * sample_size(classes) * bands * itemsize * (rows * cols > EXACT_PIXELS))
     if options.mnf or options.method == "spatial":
-        sampling = Need.in_turn(sampling, _mnf_need(min(bands, options.blur_bands or bands), rows * cols))
+        from kmr.method.mnf import mnf_need
+
+        sampling = Need.in_turn(sampling, mnf_need(min(bands, options.blur_bands or bands), rows * cols))
     merging = Need(
         per_thread=_MERGE_BYTES_PER_BLOCK_PIXEL * block_pixels(shape), growing=GRAPH_BYTES_PER_PIXEL * rows * cols
     )
@@ -57,20 +56,3 @@ def steps_need(shape: tuple[int, int, int], itemsize: int, classes: int, options
             growing=(_BASIN_BYTES_PER_PIXEL if options.merge == "auto" else 2 * GRAPH_BYTES_PER_PIXEL) * rows * cols,
         )
     return Need.in_turn(sampling, merging) if options.merges else sampling
-
-
-def spatial_need(shape: tuple[int, int, int], components: int, classes: int) -> Need:
-    """A block's components in several forms, two tiles, the halos that wait their turn, and the mixture's weights."""
-    count, cols = min(components, shape[0]) + 1, shape[2] + 2 * HALO
-    tiles = 8 * (TILE[0] + 2 * HALO) * (TILE[1] + 4 * HALO)
-    halo = 4 * HALO * cols
-    return Need(
-        shared=32 * SAMPLE_PIXELS * (classes + 2 * count + _TALLY_PADDING[0]) + 4 * count * halo,
-        per_thread=count * (16 * block_pixels(shape) + tiles + 5 * halo),
-    )
-
-
-def _mnf_need(bands: int, pixels: int) -> Need:
-    """The sample, with two neighbours each and working copies; and a dozen square matrices."""
-    bands = min(bands, mnf.MOST_BANDS)
-    return Need(shared=8 * bands * (10 * min(pixels, mnf.sample_size(bands)) + 12 * bands))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmr.engine.memory import Need
 from kmr.errors import InputError
 from kmr.kernels.records import Array
 from kmr.method.neighbours import Pairs, sample_pairs
@@ -75,3 +76,9 @@ def rounded(values: Array) -> Array:
     """To 20 bits, which hides how BLAS's rounding varies with the number of cores."""
     fractions, exponents = np.frexp(values)
     return np.ldexp(np.rint(fractions * 2**20), exponents - 20)
+
+
+def mnf_need(bands: int, pixels: int) -> Need:
+    """The sample, with two neighbours each and working copies; and a dozen square matrices."""
+    bands = min(bands, MOST_BANDS)
+    return Need(shared=8 * bands * (10 * min(pixels, sample_size(bands)) + 12 * bands))

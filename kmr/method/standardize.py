@@ -7,7 +7,6 @@ import numpy as np
 from kmr.engine.blocks import Block
 from kmr.errors import InputError
 from kmr.method.linear import Linear
-from kmr.method.mnf import fit_mnf
 from kmr.method.preprocess import Features
 from kmr.method.spectra import Spectra
 from kmr.method.tally import Tally, require_finite
@@ -33,6 +32,8 @@ def fit_features(stored: Spectra, options: Options, physical: Linear | None) -> 
         features = replace(features, means=tuple(means.tolist()), deviations=tuple(deviations.tolist()))
     spectra = replace(stored, features=replace(features, angle=options.distance == "angle"))
     if options.mnf:
+        from kmr.method.mnf import fit_mnf
+
         return replace(spectra, features=replace(spectra.features, projection=fit_mnf(spectra, options.mnf)))
     return spectra
 

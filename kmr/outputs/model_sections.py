@@ -10,7 +10,6 @@ from kmr.method.classifier import Classifier, SpatialRule
 from kmr.method.linear import Linear
 from kmr.method.projection import Projection
 from kmr.method.regroup import Split, count_clusters, live_centers
-from kmr.method.spatial import smoothing
 from kmr.options import MAX_CLASSES
 from kmr.outputs.legend import Entry, clean_name, joined_by_name
 from kmr.outputs.model_fields import LARGEST, Fields
@@ -41,6 +40,8 @@ def write_spatial(rule: SpatialRule) -> dict[str, Any]:
 
 
 def read_spatial(section: dict[str, Any], bands: int, tie_order: Array) -> SpatialRule:
+    from kmr.method.spatial import smoothing
+
     fields, classes = Fields(section), len(tie_order)
     before_log = Linear.of(*(fields.numbers(key, (bands,)) for key in ("gains", "shifts")))
     components = replace(read_projection(section["components"], bands), before_log=before_log)

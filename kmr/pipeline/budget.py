@@ -11,7 +11,7 @@ from kmr.inputs.opening import describe_map
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
 from kmr.inputs.source import loading_need
-from kmr.method.memory import held_throughout, preprocessing_need, spatial_need, steps_need
+from kmr.method.memory import held_throughout, preprocessing_need, steps_need
 from kmr.method.standardize import needs_scaling
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.pipeline.request import Request
@@ -40,6 +40,8 @@ def run_need(scene: Scene, request: Request) -> Need:
     options = request.options
     steps = steps_need(scene.shape, scene.dtype.itemsize, request.classes, options)
     if request.components:
+        from kmr.method.spatial.memory import spatial_need
+
         steps = Need.in_turn(steps, spatial_need(scene.shape, request.components, request.classes))
     outputs = [output.memory(scene, options) for output in wanted_outputs(options)]
     working = held_throughout(scene.shape, request.classes) + Need.in_turn(steps, *outputs)

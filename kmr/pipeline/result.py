@@ -16,7 +16,6 @@ from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
 from kmr.outputs.legend import Legend
 from kmr.outputs.model import Model, legend_of
-from kmr.pipeline import notebook
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,22 +30,22 @@ class Result:
     _maps: Sequence[Array | Path]
 
     def __repr__(self) -> str:
-        return notebook.as_text(self)
+        return _notebook().as_text(self)
 
     def _repr_html_(self) -> str:
-        return notebook.as_html(self)
+        return _notebook().as_html(self)
 
     def to_xarray(self) -> Any:
         """A Dataset of `classes` and `regions`, georeferenced as rioxarray and odc-geo expect."""
-        return notebook.as_dataset(self)
+        return _notebook().as_dataset(self)
 
     def to_geopandas(self) -> Any:
         """A GeoDataFrame with a row for each region: its class and name, its measures and its outline."""
-        return notebook.as_frame(self)
+        return _notebook().as_frame(self)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the class map with its legend and a scale bar, on new matplotlib axes or on `ax`, and return those."""
-        return notebook.plot_classes(self, ax)
+        return _notebook().plot_classes(self, ax)
 
     @functools.cached_property
     def classes(self) -> Array:
@@ -84,3 +83,9 @@ def _loaded(held: Array | Path) -> Array:
     location = Location(str(held))
     with gdal_session(f"cannot read {held}"), open_dataset(location.opened) as dataset:
         return dataset.read(1)
+
+
+def _notebook() -> Any:
+    from kmr.pipeline import notebook
+
+    return notebook

@@ -17,7 +17,6 @@ from kmr.method.classifier import CLASSES, Classifier, store_no_classes, tally_c
 from kmr.method.grow import Regions, grow
 from kmr.method.methods import prepare_method
 from kmr.method.paper import Classes
-from kmr.method.spatial.smoothing import COMPONENTS
 from kmr.method.tally import Tally, tally_labels
 from kmr.outputs.model import Model
 from kmr.outputs.output import Segmentation
@@ -65,7 +64,7 @@ def fit_scenes(
 def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
     model, classes, stored = _classify(job)
     if model.classifier.spatial and not job.request.options.confidence:
-        job.blocks.apply(Block.drop, COMPONENTS)
+        job.blocks.apply(Block.drop, model.classifier.decider.features.source)
     if job.request.options.merges:
         (regions, tally), stored = _merge(job, classes), None
     else:

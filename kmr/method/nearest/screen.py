@@ -12,6 +12,7 @@ import numpy as np
 
 from kmr.engine.pixels import aligned_zeros, pad_bands, padded
 from kmr.kernels.records import GROUP, LANES, SKETCH_STEPS, Array, Scratch, Screen
+from kmr.method.median import median
 
 _ROUNDING = 2.0**-24
 _UNDERFLOW = 1e-30
@@ -106,9 +107,9 @@ def _own_basis(centers: Array, tile_dtype: np.dtype) -> Basis:
         products = sample @ sample.T
         gaps = products.diagonal()[:, None] + products.diagonal() - 2 * products
         np.fill_diagonal(gaps, np.inf)
-        spacing = np.median(gaps.min(axis=1))
+        spacing = median(gaps.min(axis=1))
         energies, mixtures = (part[..., ::-1] for part in np.linalg.eigh(products))
         for size in range(GROUP, min(most, len(sample)) + 1, GROUP):
-            if np.median(np.square(mixtures[:, size:]) @ energies[size:]) <= _MISS_TO_SPACING**2 * spacing:
+            if median(np.square(mixtures[:, size:]) @ energies[size:]) <= _MISS_TO_SPACING**2 * spacing:
                 return Basis(middle, np.linalg.qr(sample.T @ mixtures[:, :size])[0].T)
     return Basis(middle, sample[:0])

@@ -10,6 +10,7 @@ import numpy as np
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import padded
 from kmr.kernels.records import GROUP, LANES, Array, Sketch
+from kmr.method.median import median
 from kmr.method.nearest.screen import OVERFLOW, Basis
 from kmr.method.preprocess import Features
 from kmr.method.valid import nth_valid, valid_count
@@ -40,7 +41,7 @@ def plan_sketches(blocks: Blocks, features: Features, centers: Array) -> tuple[B
     step = -(-len(blocks) // _SAMPLE_BLOCKS)
     wanted = (0 if index % step else _SAMPLE_PIXELS * step // len(blocks) for index in range(len(blocks)))
     sample = np.concatenate([*blocks.map(_sample, features, each=wanted), centers], dtype=np.float64)
-    middle = np.median(centers, axis=0).astype(np.float32)
+    middle = median(centers).astype(np.float32)
     sample, centers = sample - middle, centers - middle
     if not 0 < np.square(sample).sum() < OVERFLOW:
         return None, 0
