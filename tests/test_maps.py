@@ -3,6 +3,9 @@
 import json
 import shutil
 import subprocess
+import threading
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,6 +20,7 @@ from rio_cogeo import cog_validate
 from support import assert_refused, assert_same_maps, invoke, make_cube, small_blocks, write_raster
 
 import kmr
+from kmr.outputs import packing
 from kmr.outputs.palette import distinct_colours
 
 COEFFICIENTS = [1.0] + [0.0] * 19
@@ -147,3 +151,17 @@ def test_packed_maps_equal_those_that_gdal_writes(tmp_path, shape, pixels):
             assert (one.profile, one.tags()) == (other.profile, other.tags())
             np.testing.assert_array_equal(tifffile.imread(first).reshape(shape), other.read(1))
             np.testing.assert_array_equal(one.read(), other.read())
+
+
+def test_a_chunk_is_packed_into_the_same_bytes_on_every_thread():
+    starts = np.random.default_rng(0).integers(0, 1 << 24, (3000, 2), np.uint32)
+    chunks = list(starts[:, np.arange(512) // 7 % 2].copy())
+    all_alive = threading.Barrier(12)
+
+    def pack(_):
+        all_alive.wait()
+        return tuple(map(packing._deflate, chunks))
+
+    with ThreadPoolExecutor(all_alive.parties) as pool:
+        (packed,) = set(pool.map(pack, range(all_alive.parties)))
+    assert [zlib.decompress(each) for each in packed] == [chunk.tobytes() for chunk in chunks]

@@ -1,15 +1,16 @@
 """Compress both maps where their blocks are, and fill the GeoTIFFs that GDAL has made without pixels.
 
-Given the pixels, GDAL would take them all through one thread of one machine.
+Given the pixels, GDAL would take them all through one thread of one machine. ISA-L also deflates maps two to four times
+as fast as GDAL does, into files about a sixth larger.
 """
 
 import contextlib
-import ctypes
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
 from kmr.engine.blocks import Block
 from kmr.errors import OutputError
@@ -17,11 +18,8 @@ from kmr.files.access import LocalFile
 from kmr.inputs.formats.tiff import TiffImage
 from kmr.kernels.records import Array
 from kmr.method.grow import MAP_ARRAYS, Regions, both_maps
-from kmr.platform.libgdal import libgdal
 
 LEVEL = 1
-_SLACK = 256
-"""Deflate can add this much to a chunk, and a thousandth of its size."""
 
 
 class Chunking(NamedTuple):
@@ -41,9 +39,9 @@ def fill_maps(paths: Sequence[Path], regions: Regions, chunking: Chunking) -> No
         files = [stack.enter_context(path.open("ab")) for path in paths]
         starts = [file.tell() for file in files]
         for packed in regions.blocks.map_rows(_pack, MAP_ARRAYS, spans, chunking, regions.dtype):
-            for file, own, (content, more) in zip(files, sizes, packed, strict=True):
-                file.write(content.data)
-                own += more
+            for file, own, chunks in zip(files, sizes, packed, strict=True):
+                file.writelines(chunks)
+                own += map(len, chunks)
     for path, start, own in zip(paths, starts, sizes, strict=True):
         _record(path, "tile" if chunking.is_tiled else "strip", start, np.array(own))
 
@@ -60,8 +58,8 @@ def _record(path: Path, kind: str, start: int, sizes: Array) -> None:
             file.write(values.astype(image.places[name][1]).tobytes())
 
 
-def _pack(blocks: Sequence[Block], span: range, chunking: Chunking, dtype: np.dtype) -> list[tuple[Array, list[int]]]:
-    """For each map, the span's chunks one after another, and their sizes."""
+def _pack(blocks: Sequence[Block], span: range, chunking: Chunking, dtype: np.dtype) -> list[list[bytes]]:
+    """For each map, the span's compressed chunks, from left to right and then down."""
     cols, across = blocks[0].cols, -(-blocks[0].cols // chunking.cols)
     height = -(-len(span) // chunking.rows) * chunking.rows if chunking.is_tiled else len(span)
     columns: list[Array] = []
@@ -79,23 +77,12 @@ def _pack(blocks: Sequence[Block], span: range, chunking: Chunking, dtype: np.dt
                 strip[:, : whole * chunking.cols].reshape(len(strip), whole, chunking.cols).transpose(1, 0, 2)
             )
             target[whole:, :, : cols % chunking.cols] = strip[:, whole * chunking.cols :]
-    return [_deflate(each, chunking.rows) for each in columns]
+    tops = range(0, height, chunking.rows)
+    return [[_deflate(column[top : top + chunking.rows]) for top in tops for column in each] for each in columns]
 
 
-def _deflate(columns: Array, rows: int) -> tuple[Array, list[int]]:
-    """Cut (columns, rows, cols) every so many rows, and compress the pieces from left to right and then down."""
-    count, height, _ = columns.shape
-    out = np.empty(columns.nbytes + columns.nbytes // 1000 + _SLACK * count * -(-height // rows), np.uint8)
-    source, target, used, sizes = columns.ctypes.data, out.ctypes.data, 0, []
-    deflate, size = libgdal().CPLZLibDeflate, ctypes.c_size_t()
-    for top in range(0, height, rows):
-        for column in range(count):
-            start, length = (
-                column * columns.strides[0] + top * columns.strides[1],
-                min(rows, height - top) * columns.strides[1],
-            )
-            if not deflate(source + start, length, LEVEL, target + used, len(out) - used, ctypes.byref(size)):
-                raise MemoryError
-            sizes.append(size.value)
-            used += size.value
-    return out[:used], sizes
+def _deflate(chunk: Array) -> bytes:
+    """The first bytes go in alone. With them, what ISA-L makes of a chunk would vary with the thread's address."""
+    content, stream = chunk.data.cast("B"), isal_zlib.compressobj(LEVEL)
+    head = stream.compress(content[:4]) + stream.flush(isal_zlib.Z_SYNC_FLUSH)
+    return b"".join([head, stream.compress(content[4:]), stream.flush()])

@@ -12,7 +12,6 @@ _SIGNATURES = {
     "CPLGetLastErrorMsg": (c_char_p,),
     "CPLGetThreadLocalConfigOption": (c_char_p, c_char_p, c_char_p),
     "CPLSetThreadLocalConfigOption": (None, c_char_p, c_char_p),
-    "CPLZLibDeflate": (c_void_p, c_void_p, c_size_t, c_int, c_void_p, c_size_t, c_void_p),
     "CPLZLibInflate": (c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p),
     "CSLDestroy": (None, c_void_p),
     "CSLFetchNameValue": (c_char_p, c_void_p, c_char_p),

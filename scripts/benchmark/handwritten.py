@@ -20,6 +20,9 @@ def inflate(file, places, targets):
         yield len(values)
 tiff._inflate = lambda *arguments: list(inflate(*arguments))
 """,
+    "GDAL's writer": """
+import sys; sys.argv += ["--co", "ZLEVEL=1"]
+""",
     "`numpy.savetxt`": """
 import io, numpy, kmr.outputs.table as table
 def as_text(rows, digits):
@@ -45,6 +48,7 @@ MANY_REGIONS = Recipe("olinda", 5280, 5235, 6, "uint8", "tif")
 CASES = [
     *(("The TIFF reader", "GDAL's TIFF reader", recipe, []) for recipe in (TILED, TILED_CUBE, DEFLATED, CUBE)),
     *(("GDAL's libdeflate, by ctypes", "`zlib.decompress`", recipe, []) for recipe in (DEFLATED, CUBE)),
+    *(("Packing the maps with ISA-L", "GDAL's writer", recipe, []) for recipe in (MANY_REGIONS, TILED)),
     *(("The CSV kernel", library, MANY_REGIONS, ["--table"]) for library in ("`numpy.savetxt`", "`pyarrow.csv`")),
 ]
 
