@@ -60,7 +60,7 @@ class Kernel:
             return self._entries[signature]
 
     def _object_code(self, signature: tuple) -> bytes:
-        key = hashlib.sha256(repr((_build_identity(), self.module, self.name, signature)).encode()).digest()
+        key = hashlib.sha256(repr((_build_identity(), self.module, self.name, _spelled(signature))).encode()).digest()
         directory = cache_directory()
         path = directory / f"{self.name}-{key.hex()[:32]}.o" if directory else None
         code = _read_cached(path, key) if path else None
@@ -71,6 +71,13 @@ class Kernel:
             if path:
                 _write_cached(path, key, code)
         return code
+
+
+def _spelled(kind: Any) -> Any:
+    """A signature with its types as text. Equal NumPy types can differ in their `repr`, as `<u2` and `uint16` do."""
+    if isinstance(kind, tuple):
+        return [_spelled(member) for member in kind]
+    return kind.str if isinstance(kind, np.dtype) else kind
 
 
 def cache_directory() -> Path | None:
