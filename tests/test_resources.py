@@ -221,4 +221,4 @@ def test_a_warm_run_never_imports_numba(scene):
 def test_a_scene_of_400_mb_has_blocks_for_64_cores(shape):
     from kmr.engine.blocks import row_ranges
 
-    assert 64 <= len(row_ranges(shape)) <= 150
+    assert 64 <= len(row_ranges(shape)) <= 140

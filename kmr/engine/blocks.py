@@ -20,7 +20,7 @@ from kmr.kernels.records import Array
 T = TypeVar("T")
 BLOCK_VALUES = 1 << 23
 BLOCK_PIXELS = 1 << 19
-_SMALL_SCENE_VALUES, _LEAST_BLOCK_VALUES, _ENOUGH_BLOCKS = 1 << 25, 3 << 19, 128
+_SMALL_SCENE_VALUES, _LEAST_BLOCK_VALUES, _ENOUGH_BLOCKS = 1 << 25, 3 << 19, 64
 """A scene that is not small is cut into enough blocks for 64 cores, while each is still worth Python's time."""
 
 
