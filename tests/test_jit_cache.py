@@ -101,8 +101,9 @@ import llvmlite.binding as llvm, oracle, support, kmr
 def fail():
     raise RuntimeError("failed to get host cpu features.")
 llvm.get_host_cpu_features = fail
-cube = support.make_cube()
-assert (kmr.segment(cube).classes == oracle.class_map(cube)).all()
+with support.sketching():  # Without AVX-512 the search takes narrower vectors, so all of it is tried.
+    for cube in support.make_cube(), support.make_mixtures().astype("float32"):
+        assert (kmr.segment(cube).classes == oracle.class_map(cube)).all()
 assert kmr.kernels.toolchain.cache._host_cpu() == ("generic", "")
 """
 

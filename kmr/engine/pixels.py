@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from kmr import kernels
-from kmr.kernels.records import LANES, Array, Pixels
+from kmr.kernels.records import LANES, MOST_LANES, MOST_TILE_PIXELS, Array, Pixels
 
 _INTERLEAVED_TILE, _PLANAR_TILE = 7_000, 115_000
 """Values in a tile. The first stays in the nearest cache. The second reads enough of each plane to stream it."""
@@ -73,8 +73,8 @@ def _buffers(bands: int, pitch: int, stored: np.dtype) -> tuple[Array, Array, Ar
         rows, dtype = padded(bands, 8), tile_dtype(stored)
         known[bands, pitch, stored] = (
             aligned_zeros((rows + 1) * pitch, dtype),
-            aligned_zeros(8 * rows, dtype),
-            np.arange(8) * rows,
+            aligned_zeros(MOST_LANES * rows, dtype),
+            np.arange(MOST_LANES) * rows,
         )
     return known[bands, pitch, stored]
 
@@ -95,7 +95,8 @@ def _addressing(shape: tuple[int, ...], strides: tuple[int, ...], size: int, ban
 @functools.lru_cache(maxsize=64)
 def _band_places(bands: tuple[int, ...], band_stride: int, col_stride: int) -> tuple[Array, Array, Array, int]:
     used = np.array(bands, np.int64)
-    width = min(512, padded((_PLANAR_TILE if col_stride == 1 else _INTERLEAVED_TILE) // len(bands) + 1, 2 * LANES))
+    values = _PLANAR_TILE if col_stride == 1 else _INTERLEAVED_TILE
+    width = min(MOST_TILE_PIXELS, padded(values // len(bands) + 1, MOST_LANES))
     offsets = used * band_stride
     if col_stride == 1:
         # Planes that are a power of two apart share cache sets, so prefetched lines would only evict one another.

@@ -10,8 +10,11 @@ Lanes: TypeAlias = Any
 
 LANES = 16
 """Pixels that are handled at once."""
+MOST_LANES = 32
+"""The search for a nearest center takes this many at once where the CPU has the registers, and otherwise LANES."""
+MOST_TILE_PIXELS = 512
 GROUP = 5
-"""Dot products that are formed at once: with LANES, what fits in sixteen AVX registers."""
+"""Dot products that are formed at once: as many as leave the CPU a few registers."""
 BATCH = 256
 """Contacts that are priced at once."""
 SKETCH_STEPS = 32_000
@@ -38,7 +41,7 @@ class Pixels(NamedTuple):
     """Pixels in a tile."""
     pitch: int
     spectra: Array
-    """Eight of the tile's pixels, each with its bands together."""
+    """MOST_LANES of the tile's pixels, each with its bands together."""
     spectrum_starts: Array
 
 
@@ -85,11 +88,17 @@ class Sketch(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    centered: Array
+    """One thread's room for the search. The first three fields have rows of lanes."""
+
     coordinates: Array
     scores: Array
     limits: Array
     nearest: Array
+    """A label for each pixel of a tile."""
+    masks: Array
+    """For each vector of a tile's pixels, a bit for those that need more work."""
+    zeros: Array
+    """One for each row of `coordinates`."""
 
 
 class Graph(NamedTuple):

@@ -1,8 +1,8 @@
 """Widen a few pixels at a time into a tile that stays in cache. The one place that knows about interleave."""
 
-from kmr.kernels.records import LANES, Array, Pixels
+from kmr.kernels.records import LANES, MOST_LANES, Array, Pixels
 from kmr.kernels.toolchain.compiler import inline
-from kmr.kernels.toolchain.vectors import load16_clipped, prefetch, store, transpose8
+from kmr.kernels.toolchain.vectors import load16_clipped, prefetch, store, transpose8, transpose16
 
 
 @inline
@@ -20,10 +20,10 @@ def load_tile(pixels: Pixels, first: int) -> int:
     start = position(pixels, first)
     if len(pixels.slots):
         i = 0
-        while i < count and start + (i + 7) * stride + len(pixels.slots) <= len(values):
+        while i < count and start + (i + 15) * stride + len(pixels.slots) <= len(values):
             for band in range(0, len(pixels.slots), 8):
-                transpose8(values, start + i * stride + band, stride, tile, pixels.slots, band, i)
-            i += 8
+                transpose16(values, start + i * stride + band, stride, tile, pixels.slots, band, i)
+            i += 16
         while i < count:  # Vectors would read past the end, which may be the end of a mapped file.
             for band in range(len(pixels.offsets)):
                 tile[band * pixels.pitch + i] = values[start + i * stride + pixels.offsets[band]]
@@ -39,14 +39,24 @@ def load_tile(pixels: Pixels, first: int) -> int:
 @inline
 def load_spectra(pixels: Pixels, i: int) -> None:
     """Lay out eight of the tile's pixels spectrum by spectrum, from `i`, a multiple of 8."""
-    for band in range(0, len(pixels.offsets), 8):
-        transpose8(pixels.tile, band * pixels.pitch + i, pixels.pitch, pixels.spectra, pixels.spectrum_starts, 0, band)
+    bands, pitch, place = len(pixels.offsets), pixels.pitch, i & MOST_LANES - 1
+    for band in range(0, bands, 16):
+        if bands - band > 8:
+            transpose16(pixels.tile, band * pitch + i, pitch, pixels.spectra, pixels.spectrum_starts, place, band)
+        else:
+            transpose8(pixels.tile, band * pitch + i, pitch, pixels.spectra, pixels.spectrum_starts, place, band)
+
+
+@inline
+def spectrum_start(pixels: Pixels, i: int) -> int:
+    """Where `load_spectra` puts the tile's pixel `i`."""
+    return pixels.spectrum_starts[i & MOST_LANES - 1]
 
 
 @inline
 def lanes_below(count: int) -> int:
     """The bit mask of the first `count` lanes."""
-    return (1 << LANES) - 1 if count >= LANES else (1 << count) - 1
+    return -1 if count >= MOST_LANES else (1 << count) - 1
 
 
 @inline

@@ -18,18 +18,20 @@ from kmr.errors import KmrError
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.kernels.toolchain.building import serve; serve()"
 _SETTINGS = {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1"}
 """Numba need not optimise, since `compiler` does."""
+FEATURES_VARIABLE = "KMR_TARGET_FEATURES"
+"""Tells the child what the CPU has, before it imports the kernels."""
 _IDLE_SECONDS = 5
 _child: subprocess.Popen | None = None
 
 
-def build(*request: object) -> bytes:
-    """The object code that `compiler.compile_kernel(*request)` gives. For one thread at a time."""
+def build(module: str, name: str, signature: tuple, cpu: tuple[str, str]) -> bytes:
+    """The object code that `compiler.compile_kernel` gives. For one thread at a time."""
     global _child
     for _ in range(2):  # The child may have ended for lack of work.
-        _child = _child or _start()
+        _child = _child or _start(cpu[1])
         try:
             assert _child.stdin and _child.stdout
-            _child.stdin.write(pickle.dumps(request))
+            _child.stdin.write(pickle.dumps((module, name, signature, cpu)))
             _child.stdin.flush()
             reply = pickle.load(_child.stdout)
         except (EOFError, BrokenPipeError):
@@ -44,8 +46,9 @@ def build(*request: object) -> bytes:
     raise KmrError("cannot compile the kernels: the compiler's process died, perhaps for lack of memory")
 
 
-def _start() -> subprocess.Popen:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")} | _SETTINGS
+def _start(features: str) -> subprocess.Popen:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= _SETTINGS | {FEATURES_VARIABLE: features}
     command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
     # From the root, since Numba would read a settings file in the working folder.
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, cwd="/")

@@ -4,6 +4,7 @@ Arithmetic and comparisons work lane by lane, and a scalar on the right is sprea
 """
 
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from kmr.kernels.records import LANES, MOST_LANES
+from kmr.kernels.toolchain.building import FEATURES_VARIABLE
 from kmr.kernels.toolchain.compiler import address_of
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+WIDE = MOST_LANES if "+avx512f" in os.environ.get(FEATURES_VARIABLE, "") else LANES
+"""The lanes of two registers. With fewer, the search for a nearest center would wait on its own results."""
 
 
 class LanesType(types.Type):
@@ -146,6 +151,7 @@ def _loader(count: int, clipped: bool = False) -> Any:
 
 load4, load8, load16 = _loader(4), _loader(8), _loader(16)
 load16_clipped, load64_clipped = _loader(16, clipped=True), _loader(64, clipped=True)
+load_wide, load_wide_clipped = _loader(WIDE), _loader(WIDE, clipped=True)
 
 
 @_operation(lambda span, at, lanes: types.none)
@@ -173,14 +179,9 @@ def _converter(dtype: Any, count: int) -> Any:
 
 
 floats16, ints16 = _converter(types.float32, 16), _converter(types.int32, 16)
+floats_wide, ints_wide = _converter(types.float32, WIDE), _converter(types.int32, WIDE)
 floats4 = _converter(types.float32, 4)
 doubles4, doubles8, doubles16 = (_converter(types.float64, count) for count in (4, 8, 16))
-
-
-@_operation(lambda span, indexes: LanesType(span.dtype, indexes.count))
-def take(context: Any, builder: Any, signature: Any, span: Any, indexes: Any) -> Any:
-    each = [builder.zext(builder.extract_element(indexes, _I32(lane)), _I64) for lane in range(indexes.type.count)]
-    return _pack(builder, [builder.load(address_of(builder, span, index)) for index in each])
 
 
 @_operation(lambda lanes, factor, addend: lanes)
@@ -257,25 +258,40 @@ def put_bytes(context: Any, builder: Any, signature: Any, span: Any, at: Any, va
     return builder.add(at, _I64(size))
 
 
-@_operation(lambda source, at, stride, target, rows, first, column: types.none)
-def transpose8(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
-    """`target[rows[first + j] + column + i] = source[at + i * stride + j]` for i and j below 8. Nothing is clipped."""
-    source, at, stride, target, rows, first, column = values
-    stored, wide = LanesType(signature.args[0].dtype, 8), LanesType(signature.args[3].dtype, 8)
-    starts = [builder.add(at, builder.mul(stride, _I64(i))) for i in range(8)]
-    loaded = [builder.load(_vector_address(builder, source, start, 8), align=1) for start in starts]
-    lines = [_convert(context, builder, line, stored, wide) for line in loaded]
-    # Three rounds of shuffles that each map to one AVX instruction.
-    rounds = [
-        (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
-        (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
-        (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
-    ]
-    for gap, low, high in rounds:
-        for i in (i for i in range(8) if not i & gap):
-            pair = lines[i], lines[i + gap]
-            lines[i], lines[i + gap] = _shuffle(builder, *pair, low), _shuffle(builder, *pair, high)
-    for j, line in zip([0, 2, 1, 3, 4, 6, 5, 7], lines, strict=True):
-        row = builder.load(address_of(builder, rows, builder.add(first, _I64(j))))
-        builder.store(line, _vector_address(builder, target, builder.add(row, column), 8), align=1)
-    return context.get_dummy_value()
+def _transposer(count: int) -> Any:
+    @_operation(lambda source, at, stride, target, rows, first, column: types.none)
+    def transpose(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
+        """`target[rows[first + j] + column + i] = source[at + i * stride + j]`, for i below `count` and j below 8.
+
+        Nothing is clipped.
+        """
+        source, at, stride, target, rows, first, column = values
+        starts = [builder.add(at, builder.mul(stride, _I64(i))) for i in range(count)]
+        lines = [builder.load(_vector_address(builder, source, start, 8), align=1) for start in starts]
+        if count == 16:  # Two squares go through the same shuffles, side by side.
+            lines = [_shuffle(builder, lines[i], lines[i + 8], list(range(16))) for i in range(8)]
+        stored, wide = (LanesType(signature.args[place].dtype, count) for place in (0, 3))
+        lines = [_convert(context, builder, line, stored, wide) for line in lines]
+        for gap, *orders in _TRANSPOSING:
+            low, high = (
+                [lane // 8 * count + lane % 8 + square for square in range(0, count, 8) for lane in order]
+                for order in orders
+            )
+            for i in (i for i in range(8) if not i & gap):
+                pair = lines[i], lines[i + gap]
+                lines[i], lines[i + gap] = _shuffle(builder, *pair, low), _shuffle(builder, *pair, high)
+        for j, line in zip([0, 2, 1, 3, 4, 6, 5, 7], lines, strict=True):
+            row = builder.load(address_of(builder, rows, builder.add(first, _I64(j))))
+            builder.store(line, _vector_address(builder, target, builder.add(row, column), count), align=1)
+        return context.get_dummy_value()
+
+    return transpose
+
+
+_TRANSPOSING = [
+    (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+    (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+    (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+]
+"""Three rounds of shuffles, each between lines so far apart. Each shuffle maps to one AVX instruction."""
+transpose8, transpose16 = _transposer(8), _transposer(16)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmr.engine.pixels import aligned_zeros, pad_bands, padded
-from kmr.kernels.records import GROUP, LANES, SKETCH_STEPS, Array, Scratch, Screen
+from kmr.kernels.records import GROUP, LANES, MOST_LANES, MOST_TILE_PIXELS, SKETCH_STEPS, Array, Scratch, Screen
 from kmr.method.median import median
 
 _ROUNDING = 2.0**-24
@@ -64,31 +64,31 @@ def _prepare_screen(centers: Array, radii: Array | None, basis: Basis, dtype: np
         classes=count,
         centers=pad_bands(centers),
         radii=radii,
-        squared_radii=_by_label(np.square(radii) * (1 - 4 * _ROUNDING)),
+        squared_radii=(np.square(radii) * (1 - 4 * _ROUNDING)).astype(np.float32),
         middle=basis.middle.astype(dtype),
         weights=weights,
         axes=len(axes),
         axis_weights=axis_weights,
-        errors=_by_label(errors),
-        misses=_by_label(4 * misses),
+        errors=errors.astype(np.float32),
+        misses=(4 * misses).astype(np.float32),
         constants=np.array([3 * rounding, errors.max(), arithmetic * (1 + 2 * len(axes) ** 0.5)], np.float32),
     )
 
 
 def scratch_for(screen: Screen) -> Scratch:
-    return _scratch(threading.get_ident(), screen.classes, screen.axes, len(screen.middle))
+    return _scratch(threading.get_ident(), screen.classes, screen.axes)
 
 
 @functools.lru_cache(maxsize=512)
-def _scratch(thread: int, count: int, axes: int, bands: int) -> Scratch:
-    centered, coordinates, scores, limits = (
-        aligned_zeros(rows * LANES, np.float32) for rows in (bands, axes + 1, padded(count, GROUP), 1)
+def _scratch(thread: int, count: int, axes: int) -> Scratch:
+    return Scratch(
+        coordinates=aligned_zeros((axes + 1) * MOST_LANES, np.float32),
+        scores=aligned_zeros(padded(count, GROUP) * MOST_LANES, np.float32),
+        limits=aligned_zeros(MOST_LANES, np.float32),
+        nearest=aligned_zeros(MOST_TILE_PIXELS, np.int32),
+        masks=np.zeros(MOST_TILE_PIXELS // LANES, np.int64),
+        zeros=np.zeros(axes + 1, np.float32),
     )
-    return Scratch(centered, coordinates, scores, limits, aligned_zeros(LANES, np.int32))
-
-
-def _by_label(values: Array) -> Array:
-    return np.concatenate([[0], values]).astype(np.float32)
 
 
 def _grouped(constants: Array, matrix: Array) -> Array:

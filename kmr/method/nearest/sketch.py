@@ -9,7 +9,7 @@ import numpy as np
 
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import padded
-from kmr.kernels.records import GROUP, LANES, Array, Sketch
+from kmr.kernels.records import GROUP, MOST_LANES, Array, Sketch
 from kmr.method.median import median
 from kmr.method.nearest.screen import OVERFLOW, Basis
 from kmr.method.preprocess import Features
@@ -91,7 +91,7 @@ def _misses(spectra: Array, axes: Array) -> Array:
 
 
 def new_sketch(block: Block, basis: Basis) -> Sketch:
-    size = padded(block.size, LANES) + LANES
+    size = padded(block.size, MOST_LANES) + MOST_LANES
     return Sketch(np.zeros(size, np.float32), np.zeros((len(basis.axes) + 1, size), np.int16))
 
 
