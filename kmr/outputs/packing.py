@@ -39,9 +39,9 @@ def fill_maps(paths: Sequence[Path], regions: Regions, chunking: Chunking) -> No
         files = [stack.enter_context(path.open("ab")) for path in paths]
         starts = [file.tell() for file in files]
         for packed in regions.blocks.map_rows(_pack, MAP_ARRAYS, spans, chunking, regions.dtype):
-            for file, own, chunks in zip(files, sizes, packed, strict=True):
-                file.writelines(chunks)
-                own += map(len, chunks)
+            for file, own, (content, more) in zip(files, sizes, packed, strict=True):
+                file.write(content)
+                own += more
     for path, start, own in zip(paths, starts, sizes, strict=True):
         _record(path, "tile" if chunking.is_tiled else "strip", start, np.array(own))
 
@@ -58,8 +58,8 @@ def _record(path: Path, kind: str, start: int, sizes: Array) -> None:
             file.write(values.astype(image.places[name][1]).tobytes())
 
 
-def _pack(blocks: Sequence[Block], span: range, chunking: Chunking, dtype: np.dtype) -> list[list[bytes]]:
-    """For each map, the span's compressed chunks, from left to right and then down."""
+def _pack(blocks: Sequence[Block], span: range, chunking: Chunking, dtype: np.dtype) -> list[tuple[bytes, list[int]]]:
+    """For each map, the span's compressed chunks, from left to right and then down, and their sizes."""
     cols, across = blocks[0].cols, -(-blocks[0].cols // chunking.cols)
     height = -(-len(span) // chunking.rows) * chunking.rows if chunking.is_tiled else len(span)
     columns: list[Array] = []
@@ -78,7 +78,8 @@ def _pack(blocks: Sequence[Block], span: range, chunking: Chunking, dtype: np.dt
             )
             target[whole:, :, : cols % chunking.cols] = strip[:, whole * chunking.cols :]
     tops = range(0, height, chunking.rows)
-    return [[_deflate(column[top : top + chunking.rows]) for top in tops for column in each] for each in columns]
+    packed = [[_deflate(column[top : top + chunking.rows]) for top in tops for column in each] for each in columns]
+    return [(b"".join(chunks), list(map(len, chunks))) for chunks in packed]
 
 
 def _deflate(chunk: Array) -> bytes:
