@@ -25,6 +25,7 @@ from support import (
 )
 
 import kmr
+from kmr import kernels
 from kmr.engine.store import SpillingStore
 
 
@@ -193,3 +194,18 @@ def test_min_size_on_the_ground(tmp_path, cube, out, area, grid, pixels):
     np.testing.assert_array_equal(read_map(out / "a_regions.tif"), kmr.segment(cube, min_size=pixels).regions)
     with pytest.raises(kmr.InputError, match="no CRS"):
         kmr.segment(cube, min_size=area)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "options", [{"merge": "auto", "min_size": 9}, {"merge": 12, "keep_rejects": True}, {"merge": 30, "connectivity": 8}]
+)
+def test_a_graph_in_parts_merges_as_the_whole_graph_does(seed, options):
+    cube = make_cube(4, 150, 60, "float64", seed)
+    cube[:, 40:52, 10 * seed :] = np.nan
+    spy = mock.patch.object(kernels, "take_shared", wraps=kernels.take_shared)
+    with small_blocks(500):
+        whole = kmr.segment(cube, threads=1, **options)
+        with mock.patch("kmr.method.merge.seeds._PART_CONTACTS", 150), spy as in_parts:
+            assert_same_maps(kmr.segment(cube, threads=4, **options), whole)
+    assert in_parts.call_count > 10

@@ -64,16 +64,19 @@ def find_contacts(
 def combine_contacts(new_ids: Array, ends: Array, weights: Array, scratch: tuple) -> int:
     """Renumber the ends, and keep one contact for each pair of distinct regions. Returns their number.
 
-    Of `scratch`, the first and the last have a zero for each region, and the second has room for each contact.
+    Of `scratch`, the first and the last have a zero for each region, and the second has room for each contact. Only
+    the entries of these contacts' regions are used, so calls with no region in common can share them.
     """
     heads, links, latest = scratch
+    lowest, highest = len(heads), 0
     for contact in range(len(links)):
         a, b = new_ids[ends[2 * contact]], new_ids[ends[2 * contact + 1]]
         low, high = a if a < b else b, b if a < b else a
         ends[2 * contact], ends[2 * contact + 1] = low, high
         links[contact] = heads[low]
         heads[low] = contact + 1 if a != b else np.int64(heads[low])
-    for low in range(len(heads)):
+        lowest, highest = low if 0 < low < lowest else lowest, low if low > highest else highest
+    for low in range(lowest, highest + 1):
         link = np.int64(heads[low])
         while link:
             high = ends[2 * link - 1]
@@ -92,4 +95,18 @@ def combine_contacts(new_ids: Array, ends: Array, weights: Array, scratch: tuple
         for column in range(3):
             weights[3 * count + column] = weights[3 * contact + column]
         count += low != high
+    return count
+
+
+@inline
+def take_shared(is_shared: Array, new_ids: Array, ends: Array, weights: Array, out: tuple) -> int:
+    """Move the contacts that will have a shared end to the ends and weights of `out`, and return their number."""
+    count = 0
+    for contact in range(len(ends) >> 1):
+        if is_shared[new_ids[ends[2 * contact]]] | is_shared[new_ids[ends[2 * contact + 1]]]:
+            for end in range(2):
+                out[0][2 * count + end], ends[2 * contact + end] = ends[2 * contact + end], 0
+            for column in range(3):
+                out[1][3 * count + column] = weights[3 * contact + column]
+            count += 1
     return count

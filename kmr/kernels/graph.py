@@ -89,9 +89,9 @@ def _ceiling(graph: Graph, region: int, speck: float) -> float:
 
 @inline
 def find_cheapest(
-    graph: Graph, ends: Array, weights: Array, constants: Array, terms: Array, cheapest: Array, costs: Array
+    graph: Graph, ends: Array, weights: Array, start: int, constants: Array, terms: Array, cheapest: Array, costs: Array
 ) -> int:
-    """For each region, its cheapest contact and that one's cost.
+    """For each region, its cheapest contact, counted from `start`, and that one's cost.
 
     `constants` are the unit of cost, a speck's size, the round's limit and the evenness. `terms` is scratch space:
     six rows for BATCH contacts, whose roots are then taken a vector at a time.
@@ -112,8 +112,14 @@ def find_cheapest(
             region, cost = ends[2 * first + i], terms[i >> 1]
             known, least = np.int64(cheapest[region]), costs[region]
             # Arithmetic, since a branch here could not be predicted.
-            cheapest[region] = known + (first + (i >> 1) - known) * (cost < least)
+            cheapest[region] = known + (start + first + (i >> 1) - known) * (cost < least)
             costs[region] = cost if cost < least else least
+    return 0
+
+
+@inline
+def cap_costs(graph: Graph, constants: Array, costs: Array) -> int:
+    """However it stands out, a small region costs little."""
     for region in range(len(costs)):
         ceiling = np.float32(_ceiling(graph, region, constants[1]))
         costs[region] = ceiling if ceiling < costs[region] < math.inf else costs[region]

@@ -48,7 +48,7 @@ def merge_objects(
 
 def _merge_down_to(graph: RegionGraph, count: int, min_size: int) -> Array:
     rounds, rung = [graph.absorb(min_size)], LOWEST_RUNG
-    while graph.count > count and len(graph.ends):
+    while graph.count > count and graph.contacts:
         rounds.append(graph.climb(rung, graph.count - count))
         rung += 1
     return _through(rounds)

@@ -1,5 +1,6 @@
 """The regions that merging starts from, and their graph. Each block finds its own, and the seams are then joined."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from kmr import kernels
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.memory import Require
 from kmr.engine.pixels import as_pixels
+from kmr.engine.threads import Threads
 from kmr.kernels.records import Array
 from kmr.method import grow
 from kmr.method.classifier import CLASSES
@@ -16,9 +18,12 @@ from kmr.method.merge.coordinates import AXES, Coordinates
 from kmr.method.merge.edges import HALO, Edges
 from kmr.method.merge.graph import contacts_of
 from kmr.method.merge.ladder import LOWEST_RUNG, RegionGraph
+from kmr.method.merge.split_graph import SplitGraph
 from kmr.method.tally import Tally
 
 _BYTES_PER_REGION, _BYTES_PER_CONTACT = 80, 44
+_PART_CONTACTS = 1 << 18
+"""Smaller parts would keep more threads busy, but leave more of the regions shared."""
 
 
 @dataclass(frozen=True)
@@ -53,26 +58,54 @@ def find_seeds(blocks: Blocks, seeding: Seeding, require: Require) -> tuple[Regi
         need += _BYTES_PER_REGION * share.graph.count + _BYTES_PER_CONTACT * len(share.graph.ends)
         require(need * len(blocks) // len(shares) if len(shares) > len(blocks) // 8 else need, "merging regions")
     firsts = np.cumsum([1, *(share.graph.count for share in shares)])
-    dtype, contacts = grow.id_dtype(firsts[-1]), sum(len(s.graph.ends) + len(s.seam_ends) for s in shares)
-    sizes, means = np.zeros(firsts[-1], np.int64), np.zeros((firsts[-1], AXES), np.float32)
-    graph = RegionGraph(sizes, means, np.empty((contacts, 2), dtype), np.empty((contacts, 3), np.float32))
-    sets, filled, above = graph.unmerged(), 0, None
-    for first in firsts[:-1].tolist():
-        own, seam_ends, seam_weights, ids, kinds = shares.pop(0)
-        sizes[first : first + own.count], means[first : first + own.count] = own.sizes[1:], own.means[1:]
-        ids = np.where(ids > 0, ids.astype(np.int64) + (first - 1), 0)
-        parts = [(own.ends.astype(dtype) + dtype.type(first - 1), own.weights)]
+    graph, places = _empty_graph(shares, firsts, blocks.threads)
+    calls = zip(itertools.repeat(graph), firsts.tolist(), places, (shares.pop(0) for _ in places), strict=False)
+    sets, above = graph.unmerged(), None
+    for seam, share in blocks.threads.starmap(_enter_share, calls):
+        ends, columns = graph.ends[seam], share.seam_ends[:, 1]
         if above:
-            kernels.join_seeds(sets, above[0], above[1], ids[0], kinds[0], seeding.connectivity == 8)
-            is_open = above[1][seam_ends[:, 1]] != seeding.spared_class
-            crossing = np.column_stack([seam_ends[:, 0] + (first - 1), above[0][seam_ends[:, 1]]])
-            parts.append((crossing[is_open], seam_weights[is_open]))
-        for ends, weights in parts:
-            graph.ends[filled : filled + len(ends)], graph.weights[filled : filled + len(ends)] = ends, weights
-            filled += len(ends)
-        above = ids[1], kinds[1]
-    graph.ends, graph.weights = graph.ends[:filled], graph.weights[:filled]
+            kernels.join_seeds(
+                sets, above.ids[1], above.kinds[1], share.ids[0], share.kinds[0], seeding.connectivity == 8
+            )
+            ends[:, 1] = above.ids[1][columns]
+            ends[above.kinds[1][columns] == seeding.spared_class] = 0
+        above = share
     return graph, firsts, graph.contract(sets.parents)
+
+
+def _empty_graph(shares: list[_Share], firsts: Array, threads: Threads) -> tuple[SplitGraph, list[int]]:
+    """Room for the shares, and the row at which each one's contacts go."""
+    counts = [len(share.graph.ends) + len(share.seam_ends) for share in shares]
+    total, is_shared = sum(counts), np.zeros(firsts[-1], np.uint8)
+    room = total if total >= 2 * _PART_CONTACTS else 0  # Pages that are never touched cost nothing.
+    places = list(itertools.accumulate(counts, initial=room))
+    bounds = [room]
+    for share, first, stop in zip(shares, firsts, places[1:], strict=False):
+        if room and (stop - bounds[-1] >= _PART_CONTACTS or share is shares[-1]):
+            bounds.append(stop)
+            is_shared[share.ids[1][share.ids[1] > 0] + (first - 1)] = 1
+    graph = SplitGraph(
+        sizes=np.zeros(firsts[-1], np.int64),
+        means=np.zeros((firsts[-1], AXES), np.float32),
+        ends=np.empty((room + total, 2), grow.id_dtype(firsts[-1])),
+        weights=np.empty((room + total, 3), np.float32),
+        shared_rows=slice(0, total - room),
+        parts=list(itertools.starmap(slice, itertools.pairwise(bounds))),
+        is_shared=is_shared,
+        threads=threads,
+    )
+    return graph, places[:-1]
+
+
+def _enter_share(graph: RegionGraph, first: int, place: int, share: _Share) -> tuple[slice, _Share]:
+    """Returns the rows of its seam's contacts, which lack their second ends, and the share with the graph's IDs."""
+    own, middle = share.graph, place + len(share.graph.ends)
+    seam = slice(middle, middle + len(share.seam_ends))
+    graph.sizes[first : first + own.count], graph.means[first : first + own.count] = own.sizes[1:], own.means[1:]
+    np.add(own.ends, first - 1, out=graph.ends[place:middle], dtype=graph.ends.dtype)
+    graph.ends[seam, 0] = share.seam_ends[:, 0] + (first - 1)
+    graph.weights[place:middle], graph.weights[seam] = own.weights, share.seam_weights
+    return seam, share._replace(ids=np.where(share.ids > 0, share.ids.astype(np.int64) + (first - 1), 0))
 
 
 def _seed_block(block: Block, seeding: Seeding, halo: tuple[Array, Array]) -> _Share:
