@@ -112,7 +112,7 @@ class MapTarget:
                         for write, strip in zip(writers, pair, strict=True):
                             write(strip)
             for path, _, own in layers:
-                self._finish(path, own)
+                self._finish(path, own, self.format.is_packed)
 
     def write_bands(self, path: Path, names: list[str], dtype: np.dtype, nodata: int, strips: Iterable[Array]) -> None:
         """A further raster, which is a GeoTIFF even if the maps are not. Strips are (bands, rows, cols)."""
@@ -153,11 +153,13 @@ class MapTarget:
         dataset.descriptions = bands
         return dataset
 
-    def _finish(self, path: Path, legend: Legend | None) -> None:
+    def _finish(self, path: Path, legend: Legend | None, is_filled: bool = False) -> None:
+        """`is_filled` says that kmr wrote the pixels itself, and so has heard of any failure."""
         if self.format.name == "ENVI":
             _finish_envi(path, legend)
             return
-        _verify_tiff(path, self.format.options)
+        if not is_filled:
+            _verify_tiff(path, self.format.options)
         if self.format.name == "COG":
             plain = path.with_name("plain.tif")
             for suffix in ("", ".aux.xml"):

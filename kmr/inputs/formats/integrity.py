@@ -42,7 +42,7 @@ def check_archive(file: str) -> None:
         return
     if file.startswith("/vsigzip/") or outer.lower().endswith((".tgz", ".tar.gz")):
         envi.gzipped_size(outer)
-    elif member := re.fullmatch(rf"/vsizip/\{{?{re.escape(outer)}\}}?/?(.*)", file, re.DOTALL):
+    elif outer != file and (member := re.fullmatch(rf"/vsizip/\{{?{re.escape(outer)}\}}?/?(.*)", file, re.DOTALL)):
         stem = os.path.splitext(member[1])[0]
         try:
             with zipfile.ZipFile(outer) as archive:
