@@ -1,11 +1,10 @@
 """Time kmr's other stages and commands, beside the tools that they replace.
 
-Parts: regions threads cold merge table polygons sweep batch options
+Parts: regions threads cold merge table polygons sweep batch
 """
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -117,10 +116,12 @@ class Parts:
         inbox, ours, theirs = self.work / "inbox", self.work / "batch-kmr", self.work / "batch-peer"
         for seed in range(500):
             Recipe("multi", 256, 256, 8, "int16", "tif", seed=seed).build(self.data, inbox)
+        spent = tempfile.mkdtemp(dir=self.work)
         time.sleep(2)  # A batch waits for files that were written moments ago.
 
         def fresh(folder, *command, **options):
-            shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists():  # Not deleted yet: ext4 is slow to make files just after that.
+                folder.rename(tempfile.mkdtemp(dir=spent))
             folder.mkdir()
             return timed(*command, **options)
 
@@ -134,31 +135,7 @@ class Parts:
         )
         rerun = best(self.repeats, lambda: timed(KMR, "batch", inbox, "-o", ours, "-q"))
         self.compare("The same batch when all is done", rerun.seconds, "Its first run", own.seconds)
-
-    def options(self):
-        heading("Seconds for the whole command", *map(str, (SMALL, CUBE, LARGE)))
-        scenes, model = [self.scene(recipe) for recipe in (SMALL, CUBE, LARGE)], self.work / "model.json"
-
-        def report(name, command):
-            row(name, *(f"{best(2, lambda scene=scene: command(scene)).seconds:.2f}" for scene in scenes))
-
-        def with_model(scene):
-            subprocess.check_call([KMR, "fit", scene, "-o", model, "--overwrite", "-q"])
-            return segment(scene, self.out, "--model", model)
-
-        def evaluate(scene):
-            maps = [self.out / f"{scene.stem}_{kind}.tif" for kind in ("regions", "classes")]
-            return timed(KMR, "evaluate", maps[0], "--labels", maps[1])
-
-        report("`segment`", lambda scene: segment(scene, self.out))
-        report("`evaluate --labels`", evaluate)
-        row("`kmr.segment` in Python, no files", *(f"{seconds_of(3, lambda s=s: kmr.segment(s)):.2f}" for s in scenes))
-        report("`info`", lambda scene: timed(KMR, "info", scene))
-        report("`fit`", lambda scene: timed(KMR, "fit", scene, "-o", model, "--overwrite", "-q"))
-        report("`--model`", with_model)
-        choices = "-k auto,--init kmeans++,--blur-bands 4,--standardize,--distance angle,--min-size 50,--merge auto"
-        for choice in f"{choices},--table,--band-stats,--polygons,--preview,--format COG,--format ENVI".split(","):
-            report(f"`{choice}`", lambda scene, choice=choice: segment(scene, self.out, *choice.split()))
+        shutil.rmtree(spent)
 
 
 if __name__ == "__main__":
