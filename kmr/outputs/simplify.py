@@ -9,6 +9,7 @@ import shapely
 from rasterio import Affine
 
 from kmr.engine.memory import Require
+from kmr.kernels.records import Array
 
 _BYTES_PER_VERTEX, _BYTES_PER_POLYGON = 200, 1500
 
@@ -22,11 +23,17 @@ def simplified(outlines: Iterable[Any], transform: tuple[float, ...], distance: 
         require(need, "simplifying the polygons")
     if not parts:
         return pyarrow.array([], pyarrow.large_binary())
-    # Where three regions meet, each needs a vertex, even one whose side runs straight on.
-    polygons = shapely.segmentize(np.concatenate(parts), 1)
+    kind, points, offsets = _with_junctions(np.concatenate(parts))
     del parts
-    polygons = shapely.transform(polygons, lambda points: np.column_stack(Affine(*transform) * points.round().T))
+    polygons = shapely.from_ragged_array(kind, np.column_stack(Affine(*transform) * points.T), offsets)
     polygons = shapely.coverage_simplify(polygons, distance, simplify_boundary=False)
-    # The outer edge keeps its shape, and loses only the vertices within its straight stretches.
-    polygons = shapely.coverage_simplify(polygons, 1e-2 * abs(Affine(*transform).determinant) ** 0.5)
     return pyarrow.array(shapely.to_wkb(polygons).tolist(), pyarrow.large_binary())
+
+
+def _with_junctions(polygons: Array) -> tuple[Any, Array, tuple[Array, ...]]:
+    """Where three regions meet, each needs a vertex, even one whose side runs straight on. Returns a ragged array."""
+    corners = shapely.get_coordinates(polygons).astype(np.int64)
+    kind, points, (rings, *outer) = shapely.to_ragged_array(shapely.segmentize(polygons, 1))
+    points, place = points.round().astype(np.int64), (1, corners[:, 0].max() + 1)
+    kept = np.flatnonzero(np.isin(points @ place, corners @ place))
+    return kind, points[kept], (np.searchsorted(kept, rings), *outer)
