@@ -1,7 +1,7 @@
 """Read a reader on another grid: cropped, repeated, averaged or, for masks, warped."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from rasterio import Affine
@@ -20,7 +20,7 @@ Pooling = Literal["all", "any"] | Sequence[Band]
 """What several finer pixels become. Flags: 1 if all are, or if any is. Bands: their mean, or NaN if any is missing."""
 _SLACK = 1e-6
 _AVERAGING_COPIES = 4
-"""Finer pixels become float64, with NaN where they are missing, before they are summed."""
+"""Finer pixels are summed in float64."""
 
 
 def onto(reader: Reader, grid: Grid, pooling: Pooling) -> Reader:
@@ -62,6 +62,19 @@ class _Axis(NamedTuple):
     def needed(self, span: range) -> range:
         return range(self.firsts[span.start], self.stops[span.stop - 1])
 
+    def within(self, span: range) -> "_Axis":
+        """For those of the new grid alone, counted from the first that they need."""
+        own = slice(span.start, span.stop)
+        return _Axis(self.firsts[own] - self.firsts[span.start], self.stops[own] - self.firsts[span.start])
+
+    def pool(self, values: Array, pool: np.ufunc, dtype: Any, axis: int) -> Array:
+        """As `pool.reduceat` does, which is several times slower on runs this short."""
+        out, sizes = values.take(self.firsts, axis).astype(dtype, copy=False), self.stops - self.firsts
+        for step in range(1, sizes.max()):
+            has_more = True if step < sizes.min() else np.expand_dims(sizes > step, 1 - axis)
+            pool(out, values.take(self.firsts + step, axis, mode="clip"), out=out, where=has_more)
+        return out
+
     def starting_in(self, source: range, span: range) -> range:
         start, stop = np.searchsorted(self.firsts, [source.start, source.stop]).tolist()
         return range(max(start, span.start), min(stop, span.stop))
@@ -88,19 +101,22 @@ class Regridded(Reader):
         if self._is_crop:
             self.source.read(needed, out, handles)
             return
-        rows = self._rows.firsts[window.area[0]] - needed.rows.start
-        cols = self._cols.firsts[window.area[1]] - needed.cols.start
+        rows, cols = self._rows.within(window.rows), self._cols.within(window.cols)
+        counts = np.outer(rows.stops - rows.firsts, cols.stops - cols.firsts)
+
+        def pooled(values: Array, pool: np.ufunc, dtype: Any) -> Array:
+            return cols.pool(rows.pool(values, pool, dtype, 0), pool, dtype, 1)
+
         for band, values, target in zip(window.bands, self.source.fetch(needed, handles), out, strict=True):
             if not self._pools:
-                target[:] = values.take(cols, axis=1).take(rows, axis=0)
+                target[:] = values.take(cols.firsts, axis=1).take(rows.firsts, axis=0)
             elif isinstance(self._pooling, str):
-                pool = np.minimum if self._pooling == "all" else np.maximum
-                target[:] = pool.reduceat(pool.reduceat(values, rows, axis=0), cols, axis=1)
+                target[:] = pooled(values, np.minimum if self._pooling == "all" else np.maximum, values.dtype)
             else:
-                known = np.where(is_missing(values, self._pooling[band]), np.float64(np.nan), values)
-                heights = (self._rows.stops - self._rows.firsts)[window.area[0], None]
-                widths = (self._cols.stops - self._cols.firsts)[window.area[1]]
-                target[:] = np.add.reduceat(np.add.reduceat(known, rows, axis=0), cols, axis=1) / (heights * widths)
+                with np.errstate(all="ignore"):  # Nodata may overflow.
+                    target[:] = pooled(values, np.add, np.float64) / counts
+                if (missing := is_missing(values, self._pooling[band])).any():
+                    target[pooled(missing, np.logical_or, bool)] = np.nan
 
     def split(self, window: Window, itemsize: int) -> Iterator[Window]:
         """Along the source's chunks."""
