@@ -29,6 +29,8 @@ from support import (
 )
 
 import kmr
+from kmr.inputs.formats.raw import Layout
+from kmr.inputs.loading import _FileSource
 from kmr.inputs.readers.tiff import TiffReader
 from kmr.method.tally import Tally
 from kmr.platform import limits
@@ -97,6 +99,14 @@ def test_sketches_out_of_core(tmp_path, layout, room, blocks):
     assert sketched[-1] and result.summary["resources"]["storage"] != "memory"
     assert_same_maps(result, expected)
     assert result.model.digest() == expected.model.digest()
+
+
+def test_streamed_rows_last_as_long_as_any_view_of_them(tmp_path):
+    cube = make_cube(20)
+    cube.tofile(tmp_path / "a.img")
+    source = _FileSource(Layout(0, cube.dtype, cube.shape, "bsq"), str(tmp_path / "a.img"), kept_until=0)
+    held = [source.cube(row, row + 4, (7, 2))[0][1, 1:] for row in range(0, 40, 4)]
+    np.testing.assert_array_equal(held, cube[2].reshape(10, 4, -1)[:, 1:])
 
 
 def test_a_compressed_scene_is_decoded_once_into_scratch(tmp_path, cube, monkeypatch):

@@ -5,8 +5,10 @@ An uncompressed scene is that file itself. Any other is decoded once, into memor
 
 import contextlib
 import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -59,25 +61,45 @@ class _FileSource:
     kept_until: int
     first_row: int = 0
     _kept: dict[int, Array] = field(default_factory=dict)
+    _spare: list[Array] = field(default_factory=list)
 
     def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
         if stop <= self.kept_until:
             if start not in self._kept:
-                self._kept[start] = self.fetch(start, stop, mapped=False)
+                self._kept[start] = self._copy(start, stop)
             return self._kept[start], bands
         # Rows of separate planes can be mapped only with the whole file.
         is_planar = self.layout.interleave == "bsq"
         is_costly = is_planar and (self.layout.shape[0] > _MOST_MAPPED_PLANES or address_space_limit())
-        return self.fetch(start, stop, mapped=self.layout.dtype.isnative and not is_costly), bands
+        if is_costly and bands:
+            return self._copy(start, stop, bands, self._borrow), tuple(range(len(bands)))
+        return self.map(start, stop) if self.layout.dtype.isnative and not is_costly else self._copy(start, stop), bands
 
-    def fetch(self, start: int, stop: int, mapped: bool) -> Array:
-        rows = start - self.first_row, stop - self.first_row
+    def map(self, start: int, stop: int) -> Array:
+        with self._opened() as descriptor:
+            return self.layout.map(descriptor, start - self.first_row, stop - self.first_row)
+
+    def _copy(self, start: int, stop: int, *how: Any) -> Array:
+        with self._opened() as descriptor:
+            read = functools.partial(read_into, descriptor)
+            return self.layout.read(read, start - self.first_row, stop - self.first_row, *how)
+
+    def _borrow(self, size: int) -> Array:
+        """Bytes that come back once nothing views them. Clearing new pages takes as long as the copy does."""
+        buffer = np.empty(0, np.uint8)
+        with contextlib.suppress(IndexError):
+            buffer = self._spare.pop()
+        buffer = buffer if len(buffer) >= size else np.empty(size, np.uint8)
+        lent = np.frombuffer(buffer.data, np.uint8, size)
+        weakref.finalize(lent, self._spare.append, buffer)
+        return lent
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[int]:
         with contextlib.ExitStack() as stack:
             descriptor = self.file if isinstance(self.file, int) else stack.enter_context(LocalFile(self.file)).fileno()
             try:
-                if mapped:
-                    return self.layout.map(descriptor, *rows)
-                return self.layout.read(functools.partial(read_into, descriptor), *rows)
+                yield descriptor
             except OSError as error:
                 name = self.file if isinstance(self.file, str) else "the scratch file"
                 raise InputError(f"cannot read {name}: {error.strerror}") from error
@@ -115,7 +137,7 @@ class Loading:
         if isinstance(reader, RawReader) and is_plain:
             file = _FileSource(reader.layout, reader.file, kept_until)
             if fits and may_map and reader.layout.dtype.isnative and layout.nbytes >= _SMALLEST_MAPPED:
-                mapped = file.fetch(self.rows.start, self.rows.stop, mapped=True)
+                mapped = file.map(self.rows.start, self.rows.stop)
                 return Loaded(ArraySource(mapped, self.rows.start), None, "memory", claimed)
             return Loaded(file, None, "memory" if fits else "streamed", claimed)
         pixels = (

@@ -79,7 +79,13 @@ def select(blocks: Blocks, scenes: Sequence[Scene], require: Require) -> Selecti
             for scene, each in zip(scenes, surveys, strict=True)
         ]
         rules = [
-            Rules(_nodata(scene, bands), fill, tuple(alphas & {*scene.alpha_bands}), scene.cloud_masks)
+            Rules(
+                _nodata(scene, bands),
+                fill,
+                tuple(alphas & {*scene.alpha_bands}),
+                scene.cloud_masks,
+                _is_integer(scene, bands),
+            )
             for scene, fill in zip(scenes, fills, strict=True)
         ]
         censuses = list(blocks.map(mark_valid, bands, each=(rules[owner] for owner in owners)))
@@ -118,6 +124,10 @@ def _why_not_read(scene: Scene, band: int) -> str:
 
 def _nodata(scene: Scene, bands: tuple[int, ...]) -> Array:
     return np.array([missing_range(scene.bands[band].nodata, scene.bands[band].dtype) for band in bands])
+
+
+def _is_integer(scene: Scene, bands: tuple[int, ...]) -> bool:
+    return all(np.dtype(name).kind in "biu" for name in {scene.reader.dtypes[band] for band in bands})
 
 
 def _without_nodata(found: Survey, scene: Scene, bands: tuple[int, ...]) -> Survey:

@@ -1,5 +1,6 @@
 """Which pixels count."""
 
+import functools
 from dataclasses import dataclass
 from typing import cast
 
@@ -24,6 +25,13 @@ class Rules:
     alpha_masks: tuple[int, ...]
     """The bands, used or not, that hide a pixel where they are 0."""
     cloud_masks: tuple[int, ...]
+    is_integer: bool
+
+    @functools.cached_property
+    def marks_no_value(self) -> bool:
+        """Whether every value that the bands can hold is data."""
+        limits = self.nodata, self.fill.floors, self.fill.ceilings
+        return self.is_integer and all(np.isinf(each).all() for each in limits)
 
 
 @dataclass(frozen=True)
@@ -45,11 +53,16 @@ def mark_valid(block: Block, bands: tuple[int, ...], rules: Rules) -> Census:
     kept = source.kept(block.start, block.stop, rules.alpha_masks)
     valid = np.ones(block.size, np.uint8) if kept is None else kept.ravel().astype(np.uint8)
     gaps = source.gaps(block.start, block.stop, bands)
-    cube, positions = source.stored(block.start, block.stop, bands)
+    # A streamed file may be read band by band, and the first band often settles it.
+    first_only = rules.marks_no_value and gaps is None
+    cube, positions = source.stored(block.start, block.stop, bands[:1] if first_only else bands)
     first = np.ascontiguousarray(cube[positions[0]]) if cube.itemsize > 1 else None  # 8 bits have no markers.
     extremes = () if first is None else (float(np.fmin.reduce(first, None)), float(np.fmax.reduce(first, None)))
-    may_be_flat = first is not None and rules.fill.flat and not min(extremes) > 0 and _has_flat(first, cube, positions)
-    is_complete = gaps is None and not may_be_flat and _surely_complete(cube, rules)
+    may_be_flat = False
+    if first is not None and rules.fill.flat and not min(extremes) > 0:
+        cube, positions = source.stored(block.start, block.stop, bands) if first_only else (cube, positions)
+        may_be_flat = _has_flat(first, cube, positions)
+    is_complete = gaps is None and not may_be_flat and (first_only or _surely_complete(cube, rules))
 
     def keep_complete(mask: Array, missing: Array) -> int:
         """Clear the pixels that lack a band, and return how many have any data."""
@@ -78,8 +91,6 @@ def _surely_complete(cube: Array, rules: Rules) -> bool:
     """A test at memory speed that most blocks of most scenes pass."""
     nodata, floor, ceiling = rules.nodata, rules.fill.floors.max(), rules.fill.ceilings.min()
     is_float, bits = cube.dtype.kind == "f", f"u{cube.itemsize}"
-    if not is_float and np.isinf(nodata).all() and np.isinf([floor, ceiling]).all():
-        return True
     if is_float and ((nodata[:, 1] < 0) | np.isposinf(nodata[:, 0])).all():
         # As unsigned integers, negative and non-finite floats all sort above the rest, so one pass rules them out.
         with np.errstate(over="ignore"):

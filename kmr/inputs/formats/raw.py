@@ -11,6 +11,10 @@ from kmr.platform.posix import map_range
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
 
 
+def _new_bytes(size: int) -> Array:
+    return np.empty(size, np.uint8)
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where a (bands, rows, cols) cube lies in a file.
@@ -66,17 +70,22 @@ class Layout:
         return cube[:, start:stop] if is_planar else cube
 
     def read(
-        self, read_into: Callable[[Array, int], None], start: int, stop: int, bands: Sequence[int] | None = None
+        self,
+        read_into: Callable[[Array, int], None],
+        start: int,
+        stop: int,
+        bands: Sequence[int] | None = None,
+        allocate: Callable[[int], Array] = _new_bytes,
     ) -> Array:
         """Copy those rows, in the machine's byte order. `read_into(bytes, offset)` reads the file."""
         major, minor = self.frame_bytes
         bands = range(self.shape[0]) if bands is None else bands
         if self.interleave == "bsq":
-            frames = np.empty((len(bands), (stop - start) * minor), np.uint8)
+            frames = allocate(len(bands) * (stop - start) * minor).reshape(-1, (stop - start) * minor)
             for band, target in zip(bands, frames, strict=True):
                 read_into(target, self.offset + band * major + self.major_padding[0] + start * minor)
         else:
-            frames = np.empty((stop - start, major), np.uint8)
+            frames = allocate((stop - start) * major).reshape(-1, major)
             read_into(frames.reshape(-1), self.offset + start * major)
             frames = frames[:, self.major_padding[0] : major - self.major_padding[1]]
         stored = frames.reshape(len(frames), -1, minor)[..., self.minor_padding[0] : minor - self.minor_padding[1]]
