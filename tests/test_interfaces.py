@@ -5,17 +5,20 @@ import json
 import os
 import pty
 import pydoc
+import re
 import subprocess
 import sys
 import termios
 import typing
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 from support import KMR, SAMPLES, assert_refused, assert_same_maps, invoke, read_json, run, write_raster
 
 import kmr
+import kmr.cli
 from kmr.options import FIELDS
 
 
@@ -152,3 +155,17 @@ def test_help_and_editors_see_every_option():
     for function in (kmr.apply, kmr.fit, kmr.info, kmr.evaluate, kmr.disparity):
         for parameter in inspect.signature(function).parameters.values():
             assert parameter.annotation not in (parameter.empty, typing.Any)
+
+
+@pytest.mark.parametrize("name", ["segment", "batch", "fit", "sweep", "legend", "info"])
+def test_help_lists_each_option_once_and_the_common_ones_first(name):
+    text = run(name, "--help").stdout
+    listed = re.findall(r"^  (?:-\w, )?(--[a-z-]+)", text, re.MULTILINE)
+    options = [each for each in kmr.cli.main.get_command(None, name).params if isinstance(each, click.Option)]
+    assert sorted(listed) == sorted(["--help", *(max(each.opts, key=len) for each in options)])
+    assert listed[-1] == "--help" and not re.search(r"^  [A-Z]\S*$", text, re.MULTILINE)
+    assert text.index("Common options:") < text.index("--aoi") < text.index("--nodata") < text.index("--threads")
+
+
+def test_no_command_has_its_summary_cut_short():
+    assert "..." not in run("--help").stdout.partition("Commands:")[2]

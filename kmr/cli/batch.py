@@ -6,9 +6,10 @@ import click
 
 from kmr.cli import shared
 from kmr.cli.console import Console, plural
+from kmr.cli.sections import Command
 
 
-@click.command("batch")
+@click.command("batch", cls=Command)
 @click.argument("inputs", nargs=-1, metavar="DIR|FILE|GLOB...", type=shared.FILE)
 @click.option("-o", "--output", required=True, metavar="DIR", type=shared.FILE, help="Mirrors the input tree.")
 @click.option("--list", "list_file", metavar="FILE", type=shared.FILE, help="Read inputs from FILE, one per line.")

@@ -9,7 +9,7 @@ _USUAL = ("uint8", "int16", "uint16", "float32")
 _OTHERS = ("int8", "int32", "uint32", "int64", "uint64", "float64")
 
 
-@click.command("compile")
+@click.command("compile", short_help="Compile the kernels ahead of a job.")
 @click.option(
     "--dtype",
     "dtypes",

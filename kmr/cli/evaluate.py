@@ -7,7 +7,7 @@ from kmr.cli import printable, shared
 from kmr.cli.console import Console, show_table
 
 
-@click.command("evaluate")
+@click.command("evaluate", short_help="Score a class map or a region map against references.")
 @click.argument("regions", metavar="MAP", type=shared.FILE)
 @shared.options(shared.truth, shared.references)
 @click.option("--picture", metavar="FILE.png", type=shared.FILE, help="Draw matched and missed boundaries.")

@@ -4,9 +4,10 @@ import click
 
 from kmr.cli import shared
 from kmr.cli.console import Console, describe_classes, plural
+from kmr.cli.sections import Command
 
 
-@click.command("fit")
+@click.command("fit", cls=Command)
 @click.argument("scenes", nargs=-1, required=True, type=shared.FILE)
 @click.option("-o", "--output", required=True, metavar="MODEL.json", type=shared.FILE, help="The model to write.")
 @click.option("-r", "--recursive", is_flag=True, help="Look for scenes in subfolders too.")

@@ -5,12 +5,13 @@ import click
 import kmr
 from kmr.cli import printable, shared
 from kmr.cli.console import Console, plural
+from kmr.cli.sections import Command
 from kmr.parsing import format_bands
 
 _MOST_LISTED = 16
 
 
-@click.command("info")
+@click.command("info", cls=Command)
 @click.argument("scene", nargs=-1, required=True, type=shared.FILE)
 @shared.options(shared.stack, shared.pixels, shared.machine, shared.reporting)
 def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:

@@ -4,6 +4,7 @@ import click
 
 from kmr.cli import shared
 from kmr.cli.console import Console, show_table
+from kmr.cli.sections import Command
 from kmr.errors import UsageError
 from kmr.options import PIXEL_OPTIONS
 from kmr.parsing import format_bands
@@ -16,7 +17,7 @@ _EDITS = {
 }
 
 
-@click.command("legend")
+@click.command("legend", cls=Command)
 @click.argument("model", type=shared.FILE)
 @click.option("-o", "--output", metavar="NEW.json", type=shared.FILE, help="The legend to write.")
 @shared.options(

@@ -7,7 +7,7 @@ from kmr.cli import shared
 from kmr.cli.console import Console, plural
 
 
-@click.command("report")
+@click.command("report", short_help="Tabulate class areas by date, and the changes between dates.")
 @click.argument("maps", metavar="MAPS_DIR", type=shared.FILE)
 @click.option("-o", "--output", default=".", metavar="DIR", type=shared.FILE, help="Where to write.  [default: .]")
 @shared.options(shared.machine, shared.overwrite, shared.reporting)

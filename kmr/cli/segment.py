@@ -5,9 +5,10 @@ import click
 import kmr
 from kmr.cli import shared
 from kmr.cli.console import Console, describe_classes, plural
+from kmr.cli.sections import Command
 
 
-@click.command("segment")
+@click.command("segment", cls=Command)
 @click.argument("scene", nargs=-1, required=True, type=shared.FILE)
 @click.option("-o", "--output", default=".", metavar="DIR", type=shared.FILE, help="Where to write.  [default: .]")
 @shared.options(shared.stack, shared.segmenting, shared.resources, shared.overwrite, shared.reporting)

@@ -5,10 +5,11 @@ import click
 
 from kmr.cli import shared
 from kmr.cli.console import Console, plural
+from kmr.cli.sections import Command
 from kmr.options import SweepAxes
 
 
-@click.command("sweep")
+@click.command("sweep", cls=Command, short_help="Compare settings on one scene, and recommend a K.")
 @click.argument("scene", nargs=-1, required=True, type=shared.FILE)
 @click.option("-o", "--output", default=".", metavar="DIR", type=shared.FILE, help="Where to write.  [default: .]")
 @shared.options(*map(shared.option_for, fields(SweepAxes)), shared.references, shared.stack, shared.pixels)
