@@ -6,7 +6,7 @@ import numpy as np
 
 from kmr import kernels
 from kmr.kernels.records import Array
-from kmr.method.merge.graph import contacts_of
+from kmr.method.merge.contacts import contacts_of
 
 
 def neighbours_in_block(ids: Array, local: Array, above: Array) -> tuple[Array, Array]:

@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from kmr import kernels
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, padded
 from kmr.kernels.records import Array, Graph, Pixels
 from kmr.method.grow import IDS, Regions, local_map, paint, region_classes
-from kmr.method.merge.edges import Edges
+from kmr.method.merge.contacts import contacts_of
 from kmr.method.preprocess import Features
 from kmr.method.projection import Projection
 from kmr.method.tally import Tally, pool_means
 
 MOST_AXES = 16
-_RECENT_CONTACTS = 1 << 15
 
 
 class Space:
@@ -62,7 +60,7 @@ def _measure_block(block: Block, space: Space) -> tuple[Array, Array, Array, Arr
 def find_contacts(regions: Regions, connectivity: int, spared: Array | None) -> Array:
     """Pairs of regions that touch. A pair may repeat."""
     ends, count = np.empty((0, 2), regions.dtype), 0
-    for own in regions.blocks.map(block_contacts, connectivity, each=regions.rows_above()):
+    for own in regions.blocks.map(_block_contacts, connectivity, each=regions.rows_above()):
         own = own if spared is None else own[~(spared[own[:, 0]] | spared[own[:, 1]])]
         if count + len(own) > len(ends):
             # Pages that are never touched cost nothing, and this is nearly always enough.
@@ -73,15 +71,5 @@ def find_contacts(regions: Regions, connectivity: int, spared: Array | None) -> 
     return ends[:count]
 
 
-def block_contacts(block: Block, connectivity: int, above: Array) -> Array:
+def _block_contacts(block: Block, connectivity: int, above: Array) -> Array:
     return contacts_of(above, paint(block, block.get(IDS)), connectivity)[0].copy()
-
-
-def contacts_of(above: Array, ids: Array, connectivity: int, edges: Edges | None = None) -> tuple[Array, Array]:
-    """The pairs of IDs that touch in a map and across its top, the lower first. With `edges`, also their weights."""
-    ids = np.concatenate([above[None], ids], dtype=np.promote_types(above.dtype, ids.dtype))
-    ends = np.empty((connectivity // 2 * ids.size + 1, 2), ids.dtype)
-    weights, recent = np.zeros((len(ends) if edges else 0, 3), np.float32), np.zeros(_RECENT_CONTACTS, np.uint32)
-    evidence = (edges.planes, edges.first, edges.pitch) if edges else (np.zeros(0, np.float32), 0, 0)
-    count = kernels.find_contacts(ids, len(above), connectivity // 2, *evidence, recent, ends, weights)
-    return ends[:count], weights[:count]

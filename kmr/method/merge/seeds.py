@@ -14,9 +14,9 @@ from kmr.engine.threads import Threads
 from kmr.kernels.records import Array
 from kmr.method import grow
 from kmr.method.classifier import CLASSES
+from kmr.method.merge.contacts import contacts_of
 from kmr.method.merge.coordinates import AXES, Coordinates
 from kmr.method.merge.edges import HALO, Edges
-from kmr.method.merge.graph import contacts_of
 from kmr.method.merge.ladder import LOWEST_RUNG, RegionGraph
 from kmr.method.merge.split_graph import SplitGraph
 from kmr.method.tally import Tally
