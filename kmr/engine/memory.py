@@ -89,3 +89,8 @@ def divide(need: Need, limit: int, threads: int, name: str) -> Budget:
     return Budget(
         limit, fitting, fitting * need.cache, spare - reserve, reserve + _LEAST_RESERVE, used(threads) - used(fitting)
     )
+
+
+def expected_in_all(so_far: int, done: int, blocks: int) -> int:
+    """What all blocks will come to, once enough are done to tell. So a refusal comes early, and names a true need."""
+    return so_far * blocks // done if done > blocks // 8 else so_far

@@ -14,7 +14,7 @@ import numpy as np
 
 from kmr import kernels
 from kmr.engine.blocks import Block, Blocks
-from kmr.engine.memory import Require
+from kmr.engine.memory import Require, expected_in_all
 from kmr.kernels.records import LANES, Array
 from kmr.method.classifier import CLASSES
 
@@ -89,9 +89,7 @@ def grow(blocks: Blocks, connectivity: int, require: Require | None = None, name
         first_node, node_count = node_count, node_count + len(edges.border)
         if node_count > len(parents):
             if require:
-                expected = (
-                    node_count * len(blocks) // (len(strips) + 1) if len(strips) > len(blocks) // 8 else node_count
-                )
+                expected = expected_in_all(node_count, len(strips) + 1, len(blocks))
                 require(_BYTES_PER_NODE * expected, "joining regions across strips")
             parents.resize(node_count * 9 // 8, refcheck=False)
         parents[first_node:node_count] = np.arange(first_node, node_count)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kmr import kernels
 from kmr.engine.blocks import Block, Blocks
-from kmr.engine.memory import Require
+from kmr.engine.memory import Require, expected_in_all
 from kmr.engine.pixels import as_pixels
 from kmr.engine.threads import Threads
 from kmr.kernels.records import Array
@@ -56,7 +56,7 @@ def find_seeds(blocks: Blocks, seeding: Seeding, require: Require) -> tuple[Regi
     for share in blocks.map(_seed_block, seeding, each=seeding.coordinates.halos(blocks, HALO)):
         shares.append(share)
         need += _BYTES_PER_REGION * share.graph.count + _BYTES_PER_CONTACT * len(share.graph.ends)
-        require(need * len(blocks) // len(shares) if len(shares) > len(blocks) // 8 else need, "merging regions")
+        require(expected_in_all(need, len(shares), len(blocks)), "merging regions")
     firsts = np.cumsum([1, *(share.graph.count for share in shares)])
     graph, places = _empty_graph(shares, firsts, blocks.threads)
     calls = zip(itertools.repeat(graph), firsts.tolist(), places, (shares.pop(0) for _ in places), strict=False)
