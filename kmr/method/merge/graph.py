@@ -33,28 +33,32 @@ class Space:
         return as_pixels(self.projection.apply(*self.features.cube(block)), tuple(range(self.width)))
 
 
-def measure_regions(regions: Regions, space: Space) -> tuple[Graph, Array]:
+def measure_regions(regions: Regions, space: Space, spared_class: int | None) -> tuple[Graph, Array | None]:
+    """The graph without its contacts, and which regions are of the class that is spared."""
     count = regions.count + 1
     means, sizes = np.zeros((count, padded(space.width)), np.float32), np.zeros(count, np.int64)
-    classes = np.zeros(count, np.uint16)
-    shares = regions.blocks.map(_measure_block, space)
-    for first, end, (ids, own_classes, own_sizes, own_means) in zip(
+    is_spared = np.zeros(count, bool)
+    shares = regions.blocks.map(_measure_block, space, spared_class)
+    for first, end, (ids, own_spared, own_sizes, own_means) in zip(
         regions.firsts, regions.firsts[1:], shares, strict=False
     ):
         known, columns = len(ids) - (end - first), slice(own_means.shape[1])
-        classes[first:end], sizes[first:end] = own_classes[known:], own_sizes[known:]
+        is_spared[first:end], sizes[first:end] = own_spared[known:], own_sizes[known:]
         means[first:end, columns] = own_means[known:]
         earlier = ids[:known]
         sizes[earlier] += own_sizes[:known]
         pool_means(means[:, columns], earlier, own_means[:known], (own_sizes[:known] / sizes[earlier])[:, None])
-    return Graph(np.arange(count, dtype=regions.dtype), sizes, means, means.shape[1]), classes
+    return Graph(
+        np.arange(count, dtype=regions.dtype), sizes, means, means.shape[1]
+    ), is_spared if spared_class else None
 
 
-def _measure_block(block: Block, space: Space) -> tuple[Array, Array, Array, Array]:
+def _measure_block(block: Block, space: Space, spared_class: int | None) -> tuple[Array, Array, Array, Array]:
     ids, local = local_map(block)
     tally = Tally.of(space.pixels(block), local, len(ids))
     means = ((tally.means() - space.origin) / space.unit).clip(-1e15, 1e15).astype(np.float32)
-    return ids, region_classes(block, local, len(ids)), tally.counts, means
+    is_spared = region_classes(block, local, len(ids)) == spared_class if spared_class else np.zeros(len(ids), bool)
+    return ids, is_spared, tally.counts, means
 
 
 def find_contacts(regions: Regions, connectivity: int, spared: Array | None) -> Array:

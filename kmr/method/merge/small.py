@@ -24,8 +24,7 @@ def absorb_small(
     is_wide = features.size > MOST_AXES and features.size * regions.count > _MOST_MEAN_VALUES
     space = Space(features, classifier.centers, is_wide)
     require(regions.count * (_BYTES_PER_REGION + 4 * padded(space.width)), f"merging {regions.count:,} regions")
-    graph, classes = measure_regions(regions, space)
-    spared = classes == classifier.classes + 1 if options.keep_rejects else None
+    graph, spared = measure_regions(regions, space, classifier.classes + 1 if options.keep_rejects else None)
     ends = find_contacts(regions, options.connectivity, spared)
     nearest, gaps = np.zeros_like(graph.parents), np.zeros(len(graph.parents), np.float32)
     kernels.absorb_small(graph, ends, min_size, nearest, gaps)
