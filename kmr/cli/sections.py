@@ -18,7 +18,7 @@ class Command(click.Command):
         """An option that no section names is the command's own, and is listed with the common ones."""
         options = (each for each in self.get_params(context) if isinstance(each, click.Option))
         rows = {
-            "help" if "--help" in each.opts else each.name: row
+            "help" if "--help" in each.opts else str(each.name): row
             for each in options
             if (row := each.get_help_record(context))
         }
@@ -30,5 +30,5 @@ class Command(click.Command):
                     formatter.write_dl(own)
 
 
-def _take(rows: dict[str | None, tuple[str, str]], names: str) -> list[tuple[str, str]]:
+def _take(rows: dict[str, tuple[str, str]], names: str) -> list[tuple[str, str]]:
     return [rows.pop(name) for name in names.split() if name in rows]
