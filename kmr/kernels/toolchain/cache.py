@@ -25,7 +25,6 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-ENTRY_SYMBOL = "kmr_entry"
 _DIGEST_BYTES = 32
 _OBJECT_HEAD = object.__basicsize__
 """In NumPy's C interface, an array's data pointer comes right after this. Asking for it would take far longer."""
@@ -40,7 +39,6 @@ class Kernel:
     def __init__(self, module: str, name: str) -> None:
         self.module, self.name = module, name
         self._entries: dict[tuple, Callable[[int], int]] = {}
-        self._engines: list[Any] = []  # An engine owns its machine code, so it must stay alive.
 
     def __call__(self, *arguments: Any) -> int:
         words = array("q")
@@ -51,16 +49,17 @@ class Kernel:
     def _load(self, signature: tuple) -> Callable[[int], int]:
         with _loading:
             if signature not in self._entries:
-                engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(_host_cpu()))
-                engine.add_object_file(llvm.ObjectFileRef.from_data(self._object_code(signature)))
+                code, engine = self._object_code(signature), _engine()
+                engine.add_object_file(llvm.ObjectFileRef.from_data(code))
                 engine.finalize_object()
-                self._engines.append(engine)
-                address = engine.get_function_address(ENTRY_SYMBOL)
+                address = engine.get_function_address(entry_symbol(self.module, self.name, signature))
                 self._entries[signature] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(address)
             return self._entries[signature]
 
     def _object_code(self, signature: tuple) -> bytes:
-        key = hashlib.sha256(repr((_build_identity(), self.module, self.name, _spelled(signature))).encode()).digest()
+        key = hashlib.sha256(
+            repr((_build_identity(), entry_symbol(self.module, self.name, signature))).encode()
+        ).digest()
         directory = cache_directory()
         path = directory / f"{self.name}-{key.hex()[:32]}.o" if directory else None
         code = _read_cached(path, key) if path else None
@@ -71,6 +70,16 @@ class Kernel:
             if path:
                 _write_cached(path, key, code)
         return code
+
+
+def entry_symbol(module: str, name: str, signature: tuple) -> str:
+    return f"kmr_{module}_{name}_{hashlib.sha256(repr(_spelled(signature)).encode()).hexdigest()}"
+
+
+@functools.cache
+def _engine() -> Any:
+    """It owns the machine code of all kernels. Making one takes far longer than loading a kernel into it."""
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(_host_cpu()))
 
 
 def _spelled(kind: Any) -> Any:

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from kmr.kernels.toolchain.cache import ENTRY_SYMBOL, checks_bounds, target_machine
+from kmr.kernels.toolchain.cache import checks_bounds, entry_symbol, target_machine
 
 _C_LIBRARY = {"memcpy", "memmove", "memset"}
 
@@ -115,9 +115,9 @@ def compile_kernel(module_name: str, name: str, signature: tuple, cpu: tuple[str
         return kernel(*unpack(words))
 
     module = llvm.parse_assembly(entry.inspect_llvm())
-    module.get_function(entry.native_name).name = ENTRY_SYMBOL
+    module.get_function(entry.native_name).name = symbol = entry_symbol(module_name, name, signature)
     for function in module.functions:
-        if not function.is_declaration and function.name != ENTRY_SYMBOL:
+        if not function.is_declaration and function.name != symbol:
             function.linkage = "internal"
     machine = target_machine(cpu)
     # Optimised here, once, so that Numba need not optimise each function on the way: see `building`.
