@@ -126,7 +126,7 @@ def test_screening_on_axes_equals_the_plain_search(layout):
     cube[:, 5, 5] = random.random(150) * 3000
     cube = interleaved(cube.astype("int16"), layout)
     result = assert_matches_oracle(cube, oracle.spectra(cube)[:60], reject_sigma=1.5)
-    assert Centers(result.model.centers).screen(np.dtype("float32")).axes
+    assert Centers(result.model.centers).screen(np.dtype("float32")).record.axes
 
 
 @pytest.mark.parametrize(

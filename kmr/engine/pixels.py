@@ -93,8 +93,13 @@ def _addressing(shape: tuple[int, ...], strides: tuple[int, ...], size: int, ban
 
 
 @functools.lru_cache(maxsize=64)
+def _indexes(bands: tuple[int, ...]) -> Array:
+    return np.array(bands, np.int64)
+
+
+@functools.lru_cache(maxsize=64)
 def _band_places(bands: tuple[int, ...], band_stride: int, col_stride: int) -> tuple[Array, Array, Array, int]:
-    used = np.array(bands, np.int64)
+    used = _indexes(bands)
     values = _PLANAR_TILE if col_stride == 1 else _INTERLEAVED_TILE
     width = min(MOST_TILE_PIXELS, padded(values // len(bands) + 1, MOST_LANES))
     offsets = used * band_stride

@@ -32,15 +32,14 @@ class Tally:
     @classmethod
     def about(cls, origins: Array) -> "Tally":
         """An empty tally, with a label for each row of `origins`."""
-        wide = pad_bands(origins)
-        counts, rejects = np.zeros((2, len(wide)), np.int64)
-        return cls(
-            origins.shape[1],
-            counts,
-            rejects,
-            wide,
-            *(aligned_zeros(wide.size, np.float64).reshape(wide.shape) for _ in range(2)),
-        )
+        return cls.about_padded(origins.shape[1], pad_bands(origins))
+
+    @classmethod
+    def about_padded(cls, size: int, origins: Array) -> "Tally":
+        """The same for origins that are padded already, which it shares."""
+        counts = np.zeros((2, len(origins)), np.int64)
+        sums = aligned_zeros(2 * origins.size, np.float64).reshape(2, *origins.shape)
+        return cls(size, counts[0], counts[1], origins, sums[0], sums[1])
 
     @classmethod
     def of(cls, pixels: Pixels, labels: Array, count: int) -> "Tally":

@@ -19,12 +19,13 @@ import threading
 from array import array
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+T = TypeVar("T", bound=tuple)
 _DIGEST_BYTES = 32
 _OBJECT_HEAD = object.__basicsize__
 """In NumPy's C interface, an array's data pointer comes right after this. Asking for it would take far longer."""
@@ -70,6 +71,17 @@ class Kernel:
             if path:
                 _write_cached(path, key, code)
         return code
+
+
+class Prepared(Generic[T]):
+    """A named tuple that goes to kernels many times, and so is turned into their words only once."""
+
+    def __init__(self, record: T) -> None:
+        self.record, self.words = record, array("q")
+        (self.kind,) = _flatten((record,), self.words)
+
+    def __reduce__(self) -> tuple:
+        return Prepared, (self.record,)  # The words are addresses in this process.
 
 
 def entry_symbol(module: str, name: str, signature: tuple) -> str:
@@ -179,6 +191,9 @@ def _flatten(values: tuple, words: array) -> tuple:
             words.append(id(value) + _OBJECT_HEAD)
             words.append(value.size)
             kinds.append(value.dtype)
+        elif isinstance(value, Prepared):
+            words += value.words
+            kinds.append(value.kind)
         elif isinstance(value, tuple):
             kinds.append((type(value), _flatten(value, words)))
         else:

@@ -36,10 +36,11 @@ def assign_all(blocks: Blocks, features: Features, name: str, rounds: Sequence[C
 
 def assign_again(blocks: Blocks, features: Features, name: str, centers: Centers, sketched: int, tally: Tally) -> int:
     """Bring stored labels and their `tally` up to date with new centers. Returns how many pixels changed."""
-    changed, origins = 0, tally.origins[:, : features.size].copy()
-    for count, changes in blocks.map(_update_block, features, name, centers, sketched, origins):
+    changed = 0
+    for count, changes in blocks.map(_update_block, features, name, centers, sketched, tally.origins):
         changed += count
-        tally.add_changes(changes)
+        if changes:
+            tally.add_changes(changes)
     return changed
 
 
@@ -73,8 +74,8 @@ def _assign_block(block: Block, features: Features, name: str, rounds: Sequence[
 
 def _update_block(
     block: Block, features: Features, name: str, centers: Centers, sketched: int, origins: Array
-) -> tuple[int, Tally]:
-    labels, tally, changed = block.get(name), Tally.about(origins), 0
+) -> tuple[int, Tally | None]:
+    labels, tally, changed = block.get(name), Tally.about_padded(features.size, origins), 0
     unsettled = _unsettled(block, labels, centers) if block.index < sketched else None
     if unsettled is None or len(unsettled) > _MOST_GATHERED * block.size:
         changed = _assign(features.pixels(block), labels, centers, tally, False) if labels.any() else 0
@@ -84,7 +85,7 @@ def _update_block(
         labels[unsettled] = few
     if changed:
         block.put(name, labels)
-    return changed, tally
+    return changed, tally if changed else None
 
 
 def _unsettled(block: Block, labels: Array, centers: Centers) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from kmr.engine.pixels import aligned_zeros, pad_bands, padded
 from kmr.kernels.records import GROUP, LANES, MOST_LANES, MOST_TILE_PIXELS, SKETCH_STEPS, Array, Scratch, Screen
+from kmr.kernels.toolchain.cache import Prepared
 from kmr.method.median import median
 
 _ROUNDING = 2.0**-24
@@ -32,14 +33,14 @@ class Centers:
 
     def __init__(self, values: Array, radii: Array | None = None, sketch_basis: Basis | None = None) -> None:
         self.values, self._radii, self.sketch_basis = values, radii, sketch_basis
-        self._screens: dict[tuple[np.dtype, bool], Screen] = {}
+        self._screens: dict[tuple[np.dtype, bool], Prepared[Screen]] = {}
 
-    def screen(self, tile_dtype: np.dtype, for_sketch: bool = False) -> Screen:
+    def screen(self, tile_dtype: np.dtype, for_sketch: bool = False) -> Prepared[Screen]:
         key = tile_dtype, for_sketch
         if key not in self._screens:
             with np.errstate(all="ignore"):
                 basis = self.sketch_basis if for_sketch and self.sketch_basis else _own_basis(self.values, tile_dtype)
-                self._screens[key] = _prepare_screen(self.values, self._radii, basis, tile_dtype, for_sketch)
+                self._screens[key] = Prepared(_prepare_screen(self.values, self._radii, basis, tile_dtype, for_sketch))
         return self._screens[key]
 
 
@@ -75,13 +76,13 @@ def _prepare_screen(centers: Array, radii: Array | None, basis: Basis, dtype: np
     )
 
 
-def scratch_for(screen: Screen) -> Scratch:
-    return _scratch(threading.get_ident(), screen.classes, screen.axes)
+def scratch_for(screen: Prepared[Screen]) -> Prepared[Scratch]:
+    return _scratch(threading.get_ident(), screen.record.classes, screen.record.axes)
 
 
 @functools.lru_cache(maxsize=512)
-def _scratch(thread: int, count: int, axes: int) -> Scratch:
-    return Scratch(
+def _scratch(thread: int, count: int, axes: int) -> Prepared[Scratch]:
+    room = Scratch(
         coordinates=aligned_zeros((axes + 1) * MOST_LANES, np.float32),
         scores=aligned_zeros(padded(count, GROUP) * MOST_LANES, np.float32),
         limits=aligned_zeros(MOST_LANES, np.float32),
@@ -89,6 +90,7 @@ def _scratch(thread: int, count: int, axes: int) -> Scratch:
         masks=np.zeros(MOST_TILE_PIXELS // LANES, np.int64),
         zeros=np.zeros(axes + 1, np.float32),
     )
+    return Prepared(room)
 
 
 def _grouped(constants: Array, matrix: Array) -> Array:
