@@ -3,8 +3,8 @@
 import statistics
 import sys
 
-from harness import HERE, arguments, heading, read_map, row, segment, timed
-from scenes import Recipe
+from harness import HERE, arguments, best, heading, read_map, row, segment, timed
+from scenes import FORMATS, Recipe
 
 # (scene, K, convergence)
 CELLS = [
@@ -36,6 +36,7 @@ def race(recipe, k, convergence, settings):
     scene, ours, theirs = recipe.build(settings.data, settings.work), settings.work / "kmr", settings.work / "peer"
     theirs.mkdir(exist_ok=True)
     options = ["-k", k, "--convergence", convergence]
+    spatial = best(settings.repeats + 1, lambda: segment(scene, ours, "-k", k, "--method", "spatial"))
     segment(scene, ours, *options)  # Warms the kernel cache and the page cache.
     runs = [segment(scene, ours, *options) for _ in range(settings.repeats)]
     own, clustering = min(runs), min(run.summary["timings"]["cluster"] for run in runs)
@@ -72,23 +73,30 @@ def race(recipe, k, convergence, settings):
     cells += [
         f"{whole / own.seconds:.1f}x {fastest}",
         f"{alone / clustering:.1f}x {quickest}",
+        f"{whole / spatial.seconds:.1f}x",
         f"{own.seconds / floor:.1f}x",
     ]
-    return [*cells, f"{own.peak_mb:.0f} / {allowed:.0f}", f"{min(agreement):.2%}"], alone / clustering
+    return [*cells, f"{own.peak_mb:.0f} / {allowed:.0f}", f"{min(agreement):.2%}"], (
+        whole / own.seconds,
+        alone / clustering,
+    )
 
 
 def main():
-    settings, leads = arguments(__doc__), []
-    heading("", "Scene", "K", "Conv.", "Iter.", "kmr, s", "Whole run", "Clustering", "Over floor", "Peak MB", "Agree")
-    for number, cell in enumerate(CELLS, 1):
+    settings, whole, alone = arguments(__doc__), [], []
+    names = "kmr, s", "Whole run", "Clustering", "Spatial", "Over floor", "Peak MB", "Agree"
+    heading("", "Scene", "K", "Conv.", "Iter.", *names)
+    for number, (recipe, *options) in enumerate(CELLS, 1):
         if str(number) in settings.only or not settings.only:
-            cells, lead = race(*cell, settings)
+            cells, leads = race(recipe, *options, settings)
             row(number, *cells)
-            leads += [lead] * (cell[0].rows * cell[0].cols >= 1e6)
-    if leads:
-        print(
-            f"\nClustering, geometric mean over the cells of 1M pixels or more: {statistics.geometric_mean(leads):.1f}x"
-        )
+            if recipe.rows * recipe.cols >= 1e6:
+                whole += leads[:1] * ("compress" not in FORMATS[recipe.format])
+                alone += leads[1:]
+    heading("Lead, over cells of 1M pixels or more", "Geometric mean", "Worst")
+    for name, leads in ("Whole run, uncompressed", whole), ("Clustering", alone):
+        if leads:
+            row(name, f"{statistics.geometric_mean(leads):.1f}x", f"{min(leads):.1f}x")
 
 
 if __name__ == "__main__":

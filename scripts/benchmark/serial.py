@@ -5,6 +5,7 @@ them under the GIL. Start-up, which ends where the scene's pixels are first read
 """
 
 import collections
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ _SAMPLES_PER_SECOND = 500
 
 def profile(command, work, *options):
     """Seconds by stack, for the stacks within the run proper."""
+    shutil.rmtree(work / "serial", ignore_errors=True)
     spy = [Path(sys.executable).with_name("py-spy"), "record", "-f", "raw", "-o", work / "profile.txt", "--nonblocking"]
     subprocess.run([*spy, "-r", str(_SAMPLES_PER_SECOND), *options, "--", *command], capture_output=True)
     lines = (line.rpartition(" ") for line in (work / "profile.txt").read_text().splitlines())
@@ -44,7 +46,7 @@ def measure(command, work):
 
 def main():
     settings = arguments(__doc__)
-    scene, out = SCENE.build(settings.data, settings.work), settings.work / "kmr"
+    scene, out = SCENE.build(settings.data, settings.work), settings.work / "serial"
     heading("Options", "One thread, s", "Serial stages", "Under the GIL", "Together", *(f"{n} cores" for n in CORES))
     for name in settings.only or RUNS:
         segment(scene, out, *RUNS[name])
