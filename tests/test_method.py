@@ -256,3 +256,15 @@ def test_sketches_leave_settled_pixels_unread_and_change_nothing(dtype, scale, o
             result = assert_matches_oracle(cube, centers, k, preprocessing, convergence=0.1)
     assert result.model.digest() == plain.model.digest()
     assert picked.call_count > 2 * result.summary["iterations"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"init": "random"}, {"init": "kmeans++", "seed": 3}, {"centers": np.full((6, 6), 500.0)}]
+)
+def test_draws_do_not_depend_on_how_finely_a_scene_is_cut(settings):
+    cube = make_cube(rows=64)
+    cube[:, 20:31] = 0
+    with small_blocks(1000):
+        coarse = kmr.segment(cube, **settings)
+        with mock.patch.multiple("kmr.engine.blocks", _SMALL_SCENE_VALUES=0, _LEAST_BLOCK_VALUES=900):
+            assert_same_maps(kmr.segment(cube, **settings), coarse)

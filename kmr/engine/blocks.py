@@ -24,12 +24,16 @@ _SMALL_SCENE_VALUES, _LEAST_BLOCK_VALUES, _ENOUGH_BLOCKS = 1 << 25, 3 << 19, 64
 """A scene that is not small is cut into enough blocks for 64 cores, while each is still worth Python's time."""
 
 
+def strip_height(shape: tuple[int, ...]) -> int:
+    """The most rows that a block of a (bands, rows, cols) scene may have."""
+    return max(1, min(BLOCK_PIXELS, BLOCK_VALUES // shape[0]) // shape[2])
+
+
 def block_height(shape: tuple[int, ...]) -> int:
-    """For a (bands, rows, cols) scene."""
     bands, rows, cols = shape
     values = bands * rows * cols
     share = max(_LEAST_BLOCK_VALUES, values // _ENOUGH_BLOCKS) if values > _SMALL_SCENE_VALUES else values
-    return max(1, min(BLOCK_PIXELS, min(BLOCK_VALUES, share) // bands) // cols)
+    return max(1, min(strip_height(shape), share // bands // cols))
 
 
 def block_pixels(shape: tuple[int, ...]) -> int:
@@ -97,6 +101,8 @@ class Block:
     start: int
     stop: int
     cols: int
+    strip_height: int
+    """Its scene's. See the function of that name."""
     source: Source
     store: Store
 
@@ -168,7 +174,7 @@ def cut(sources: Iterable[tuple[Source, tuple[int, ...]]], store: Store) -> list
     """The blocks of each (source, shape) in turn."""
     index = itertools.count()
     return [
-        Block(next(index), start, stop, shape[2], source, store)
+        Block(next(index), start, stop, shape[2], strip_height(shape), source, store)
         for source, shape in sources
         for start, stop in row_ranges(shape)
     ]

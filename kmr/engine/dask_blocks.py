@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kmr.engine.blocks import ArraySource, Block, Blocks, Loader, T, cut, row_ranges
+from kmr.engine.blocks import ArraySource, Block, Blocks, Loader, T, cut, row_ranges, strip_height
 from kmr.engine.dask_client import finished
 from kmr.engine.monitor import Monitor
 from kmr.engine.store import SpillingStore
@@ -62,8 +62,9 @@ class _State(dict[Hashable, Array]):
 
 def _step(function: Callable[..., Any], shared: tuple, own: "_Whole", part: _Part, last: tuple | None) -> tuple:
     span, state = part.span, _State(last[0] if last else {})
+    shape = span.loader.shape
     blocks = (
-        Block(span.first_index + n, *rows, span.loader.shape[2], part.source, state)
+        Block(span.first_index + n, *rows, shape[2], strip_height(shape), part.source, state)
         for n, rows in enumerate(span.ranges)
     )
     return state, [function(block, *shared, *extra) for block, extra in zip(blocks, own.value, strict=True)]

@@ -1,10 +1,12 @@
 """Step 1: choose the initial centers, from levels of energy (eq. 8 and 9) or at random (eq. 3)."""
 
+import functools
+
 import numpy as np
 
 from kmr.engine.blocks import Block
 from kmr.kernels.records import Array
-from kmr.method.drawing import draw_from_block, draw_from_scene
+from kmr.method.drawing import draw_spectra
 from kmr.method.iterate import Starts
 from kmr.method.nearest.assign import label_dtype, own_distances
 from kmr.method.partition import Partition
@@ -92,9 +94,11 @@ def _quantise(block: Block, low: float, high: float, classes: int) -> None:
 def drawn_centers(spectra: Spectra, classes: int, by_distance: bool, seed: list[int]) -> Array:
     """Pixels with distinct spectra: drawn evenly, or `by_distance` as k-means++ does. Fewer if the spectra run out."""
     blocks, features, random = spectra.blocks, spectra.features, np.random.default_rng(seed)
-    centers = newest = np.zeros((0, features.size))
+    centers = np.zeros((0, features.size))
     while len(centers) < classes:
-        newest = draw_from_scene(list(blocks.map(_draw_next, features, newest, by_distance, random.random(1))), random)
+        if len(centers):
+            blocks.apply(_take_in, features, centers[-1:])
+        newest = draw_spectra(blocks, features, functools.partial(_weights, by_distance), 1, random)
         if not len(newest):
             break
         centers = np.concatenate([centers, newest])
@@ -102,14 +106,15 @@ def drawn_centers(spectra: Spectra, classes: int, by_distance: bool, seed: list[
     return centers
 
 
-def _draw_next(
-    block: Block, features: Features, newest: Array, by_distance: bool, fractions: Array
-) -> tuple[float, Array]:
-    valid = valid_mask(block).view(bool)
-    if not len(newest) or not valid.any():
-        return draw_from_block(block, features, valid, fractions)
-    distances = own_distances(block, features, valid.view(np.uint8), newest)
-    if (earlier := block.get(_DISTANCES)) is not None:
-        np.minimum(distances, earlier, out=distances)
-    block.put(_DISTANCES, distances)
-    return draw_from_block(block, features, distances if by_distance else distances > 0, fractions)
+def _take_in(block: Block, features: Features, newest: Array) -> None:
+    """Keep each valid pixel's squared distance to the nearest center so far."""
+    if (valid := valid_mask(block)).any():
+        distances = own_distances(block, features, valid, newest)
+        if (earlier := block.get(_DISTANCES)) is not None:
+            np.minimum(distances, earlier, out=distances)
+        block.put(_DISTANCES, distances)
+
+
+def _weights(by_distance: bool, block: Block) -> Array:
+    distances = block.get(_DISTANCES)
+    return valid_mask(block) if distances is None else distances if by_distance else distances > 0

@@ -1,12 +1,13 @@
 """The state of k-means: centers, the labels that they give, and the tally of those labels."""
 
 import copy
+import functools
 
 import numpy as np
 
 from kmr.engine.blocks import Block
 from kmr.kernels.records import Array
-from kmr.method.drawing import draw_from_block, draw_from_scene
+from kmr.method.drawing import draw_spectra
 from kmr.method.nearest.assign import assign_again, assign_all, own_distances
 from kmr.method.nearest.screen import Centers
 from kmr.method.nearest.sketch import drop_sketch, plan_sketches
@@ -19,8 +20,8 @@ _CANCELLATION = 2.0**22
 """Sums are taken afresh once they have held this many times what is left in them."""
 
 
-def _draw_distant(block: Block, features: Features, name: str, centers: Array, fractions: Array) -> tuple[float, Array]:
-    return draw_from_block(block, features, own_distances(block, features, block.get(name), centers), fractions)
+def _distances(features: Features, name: str, centers: Array, block: Block) -> Array:
+    return own_distances(block, features, block.get(name), centers)
 
 
 def _copy_labels(block: Block, old: str, new: str) -> None:
@@ -69,10 +70,10 @@ class Partition:
     def fill_empty(self, classes: int) -> int:
         """Put the centers of empty classes on pixels drawn by squared distance, and return how many pixels moved."""
         changed, random = 0, None
-        while wanted := classes - np.count_nonzero(self.tally.counts):
+        while wanted := classes - int(np.count_nonzero(self.tally.counts)):
             random = random or np.random.default_rng(0)
-            draws = self.blocks.map(_draw_distant, self.features, self.name, self.centers, random.random(wanted))
-            found = np.unique(draw_from_scene(list(draws), random), axis=0)
+            weigh = functools.partial(_distances, self.features, self.name, self.centers)
+            found = np.unique(draw_spectra(self.blocks, self.features, weigh, wanted, random), axis=0)
             if not len(found):
                 break
             empty = np.flatnonzero(self.tally.counts == 0)[: len(found)]
