@@ -25,14 +25,14 @@ import sys; sys.argv += ["--co", "ZLEVEL=1"]
 """,
     "`numpy.savetxt`": """
 import io, numpy, kmr.outputs.table as table
-def as_text(rows, digits):
+def as_text(rows, digits, endings):
     numpy.savetxt(text := io.BytesIO(), rows, [f"%.{count}g" for count in digits], ",")
     return numpy.frombuffer(text.getvalue(), "u1")
 table._as_text = as_text
 """,
     "`pyarrow.csv`": """
 import numpy, pyarrow.csv, kmr.outputs.table as table
-def as_text(rows, digits):
+def as_text(rows, digits, endings):
     buffers = map(pyarrow.py_buffer, rows.T.copy())
     columns = [pyarrow.Array.from_buffers(pyarrow.float64(), len(rows), [None, buffer]) for buffer in buffers]
     batch, text = pyarrow.record_batch(columns, [""] * len(columns)), pyarrow.BufferOutputStream()

@@ -92,7 +92,7 @@ class Parts:
         self.compare(f"`--table`, {regions.max():,} regions", ours, "`regionprops_table`", theirs)
 
     def polygons(self):
-        ours, target = self.stage(MEDIUM, ["table", "polygons"], "--polygons"), self.work / "gdal.gpkg"
+        ours, target = self.stage(MEDIUM, ["polygons"], "--polygons"), self.work / "gdal.gpkg"
         target.unlink(missing_ok=True)
         source = self.out / f"{self.scene(MEDIUM).stem}_regions.tif"
         theirs = timed("/usr/bin/python3", shutil.which("gdal_polygonize.py"), "-q", source, "-f", "GPKG", target)
