@@ -34,6 +34,7 @@ def test_a_run_under_cron(tmp_path):
     result = run("segment", SAMPLES / "farm_cube.hdr", "--json", cwd=tmp_path)
     assert json.loads(result.stdout) == read_json(tmp_path / "farm_cube_summary.json")
     assert [line.split()[0] for line in result.stderr.splitlines()] == ["note:", f"{SAMPLES}/farm_cube.img:", "wrote"]
+    assert result.stderr.endswith(" s: farm_cube_{classes.tif,model.json,regions.tif,summary.json}\n")
     quiet = run("segment", SAMPLES / "farm.tif", "-q", cwd=tmp_path)
     assert (quiet.returncode, quiet.stdout, quiet.stderr) == (0, "", "")
 

@@ -26,6 +26,12 @@ def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -
             console.say(f"  class {entry['class']}: {plural(entry['pixels'], 'pixel')}, {entry['rejects']:,} rejected")
         console.say("  " + ", ".join(f"{name} {seconds:.2f} s" for name, seconds in summary["timings"].items()))
         console.say("  {threads} threads, {memory:,} bytes allowed, pixels: {storage}".format(**summary["resources"]))
-    names = ", ".join(path.name for path in result.files if not path.name.endswith((".aux.xml", ".hdr")))
-    console.say(f"wrote to {output} in {summary['timings']['total']:.1f} s: {names}")
+    console.say(f"wrote to {output} in {summary['timings']['total']:.1f} s: {_listed(summary['outputs'])}")
     console.result(summary)
+
+
+def _listed(names: list[str]) -> str:
+    """In a shell's braces, since a product's name is too long to repeat for each file."""
+    shown = [name for name in names if not name.endswith((".aux.xml", ".hdr"))]
+    stem = shown[-1].removesuffix("summary.json")
+    return f"{stem}{{{','.join(name.removeprefix(stem) for name in shown)}}}"
