@@ -29,7 +29,7 @@ _OTHER_SUFFIXES = re.compile(
     r"|pdf|shp|shx|dbf|cpg|md5|sha256|sh|py|part|partial|filepart|tmp|crdownload|old\d*|bak)$",
     re.IGNORECASE,
 )
-_OWN_JSON = ("_model.json", "_summary.json")
+_OWN_JSON = (model_name(""), summary_name(""))
 _OUTPUT_NAME = re.compile(
     r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|(?:levels|confidence)\.tif|preview\.png|regions\.gpkg)", re.DOTALL
 )

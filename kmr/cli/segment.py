@@ -32,6 +32,9 @@ def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -
 
 def _listed(names: list[str]) -> str:
     """In a shell's braces, since a product's name is too long to repeat for each file."""
+    from kmr.pipeline.summary import summary_name
+
     shown = [name for name in names if not name.endswith((".aux.xml", ".hdr"))]
-    stem = shown[-1].removesuffix("summary.json")
-    return f"{stem}{{{','.join(name.removeprefix(stem) for name in shown)}}}"
+    prefix = shown[-1].removesuffix(summary_name("")) + "_"
+    endings = ",".join(name.removeprefix(prefix) for name in shown)
+    return prefix + "{" + endings + "}"
