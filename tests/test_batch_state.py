@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import sqlite3
 import struct
+import time
 from unittest import mock
 
 import numpy as np
@@ -75,6 +77,66 @@ def test_a_damaged_output_is_noticed(scene, out, damage, has_checks):
         file.write_bytes(damage(whole))
         assert status(scene, "-o", out) == "pending", file
         file.write_bytes(whole)
+
+
+def rename_a_class(out):
+    path = out / "scene_classes.csv"
+    path.write_text(path.read_text().replace("class 1", "wheat"))
+    return path
+
+
+def change_one_digit(out):
+    """Where a checksum of the start, the middle and the end does not look."""
+    path = out / "scene_regions.csv"
+    content = bytearray(path.read_bytes())
+    assert len(content) > 100_000
+    content[content.index(b"1", len(content) // 4)] = ord("2")
+    path.write_bytes(content)
+    return path
+
+
+def add_a_column(out):
+    with sqlite3.connect(out / "scene_regions.gpkg") as database:
+        database.execute("ALTER TABLE regions ADD COLUMN crop TEXT")
+    database.close()
+    return out / "scene_regions.gpkg"
+
+
+def compact_the_model(out):
+    (out / "scene_model.json").write_text(json.dumps(read_json(out / "scene_model.json"), separators=",:"))
+    return out / "scene_model.json"
+
+
+@pytest.mark.parametrize("edit", [rename_a_class, change_one_digit, add_a_column, compact_the_model])
+@pytest.mark.parametrize("summary", ["current", "without crc32", "gone"])
+def test_an_edited_output_stays_until_a_rerun_sets_it_aside(tmp_path, out, edit, summary):
+    scene = write_raster(tmp_path / "scene.tif", make_cube(rows=150, cols=150))
+    kmr.segment(scene, out, table=True, polygons=True)
+    if summary == "without crc32":
+        stored = read_json(out / "scene_summary.json")
+        for check in stored["output_checks"].values():
+            del check["crc32"]
+        (out / "scene_summary.json").write_text(json.dumps(stored))
+    time.sleep(0.02)
+    path = edit(out)
+    edited = path.read_bytes()
+    assert status(scene, "-o", out) == "skipped"
+    if summary == "gone":
+        (out / "scene_summary.json").unlink()
+    (redone,) = scenes(scene, "-o", out, "--table", "--polygons", "--confidence")
+    assert f"{path.name} was changed after kmr wrote it, so it is now named {path.name}.old" in redone["notes"]
+    assert path.with_name(f"{path.name}.old").read_bytes() == edited != path.read_bytes()
+    # With no summary, a GeoPackage cannot be told from an edited one, since it holds the time of its writing.
+    assert len(list(out.glob("*.old"))) == 1 + (summary == "gone" and edit is not add_a_column)
+
+
+def test_edits_that_a_gis_has_yet_to_merge_stay_with_their_geopackage(scene, out):
+    kmr.segment(scene, out, polygons=True)
+    with sqlite3.connect(out / "scene_regions.gpkg") as open_in_a_gis:
+        open_in_a_gis.executescript("PRAGMA journal_mode=WAL; ALTER TABLE regions ADD COLUMN crop TEXT")
+    batch(scene, "-o", out, "--table")
+    with sqlite3.connect(out / "scene_regions.gpkg.old") as database:
+        assert database.execute("SELECT crop FROM regions").fetchone() == (None,)
 
 
 def test_added_overviews_are_no_damage(scene, out):

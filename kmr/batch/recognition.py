@@ -26,7 +26,7 @@ _RASTER_SUFFIXES |= {".ntf", ".nitf", ".nc", ".h5", ".he5", ".hdf", ".gtiff", ".
 """These are scenes even when they do not open, so that a damaged one fails by name."""
 _OTHER_SUFFIXES = re.compile(
     r"\.(xml|ovr|msk|aux|rrd|prj|(?!raw)[a-z0-9]{2}w|wld|rpb|imd|sta|enp|sli|qml|json|geojson|csv|tsv|txt|md|log|html"
-    r"|pdf|shp|shx|dbf|cpg|md5|sha256|sh|py|part|partial|filepart|tmp|crdownload|old\d*|bak)$",
+    r"|pdf|shp|shx|dbf|cpg|md5|sha256|sh|py|part|partial|filepart|tmp|crdownload|old\d*(-wal|-shm|-journal)?|bak)$",
     re.IGNORECASE,
 )
 _OWN_JSON = (model_name(""), summary_name(""))

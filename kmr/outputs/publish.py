@@ -7,12 +7,13 @@ begins, so the order holds through a power failure too.
 """
 
 import contextlib
+import filecmp
 import hashlib
 import itertools
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from kmr.errors import OutputError
@@ -42,8 +43,10 @@ class Publication:
         self._journal = staging_folder(folder, stem) / _JOURNAL
         self._inputs = {_identity(path) for path in inputs} - {None}
         self._earlier: set[str] = set()
+        self._edited: list[str] = []
         with contextlib.suppress(FileNotFoundError, ValueError):
             self.succeed(json.loads(self._journal.read_text()))
+        self._interrupted = set(self._earlier)
 
     def succeed(self, names: Iterable[str]) -> None:
         """These files are an earlier run's set. They may be remade, and must not stay beside the new set otherwise."""
@@ -72,9 +75,25 @@ class Publication:
             for name in os.listdir(self._drafts)
         )
 
+    def spare_edits(self, may_hold_edits: Callable[[str], bool]) -> list[str]:
+        """Unless overwriting, have `commit` set aside the edited files that a draft would replace. Returns them."""
+        replaced = () if self._overwrite else set(self.drafted()) - self._interrupted
+        self._edited = [
+            name
+            for name in sorted(replaced)
+            if os.path.isfile(self.folder / name)
+            and may_hold_edits(name)
+            and not filecmp.cmp(self.folder / name, self.draft(name), shallow=False)
+        ]
+        return self._edited
+
     def set_aside(self, last: str) -> dict[str, str]:
-        """Without overwriting, the files that the new set outdates and does not remake, and their new names."""
-        return {} if self._overwrite else {name: self._spare_name(name) for name in self._outdated(last)}
+        """The files that `commit` will rename and not remove, each with its new name. None when overwriting."""
+        spared = {name: self._spare_name(name) for name in self._edited}
+        for name in () if self._overwrite else self._outdated(last):
+            database, _, ending = name.rpartition("-")  # SQLite finds its log by the database's name.
+            spared[name] = f"{spared[database]}-{ending}" if database in spared else self._spare_name(name)
+        return spared
 
     def commit(self, last: str) -> None:
         """Move the drafts into place, `last` last."""
@@ -85,6 +104,8 @@ class Publication:
         if new or outdated:
             self.draft(_JOURNAL).write_text(json.dumps(sorted({*new, *self._earlier} - {last})))
         flush(*self._drafts.iterdir())
+        for name in self._edited:  # Before the journal names them, after which a next run would replace them.
+            os.rename(self.folder / name, self.folder / kept[name])
         if new or outdated:
             self.draft(_JOURNAL).replace(self._journal)
             if os.path.lexists(self.folder / last):

@@ -11,7 +11,7 @@ from kmr.files.documents import to_json
 from kmr.inputs.scene import Scene
 from kmr.inputs.selection import candidate_bands
 from kmr.outputs.catalogue import wanted_outputs
-from kmr.outputs.checks import check_of
+from kmr.outputs.checks import check_of, may_hold_edits
 from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.output import Segmentation
 from kmr.outputs.publish import Publication, publishing
@@ -56,10 +56,14 @@ class Destination:
     def publish(self, summary: dict[str, Any]) -> list[Path]:
         """Complete the summary, and put all in place. Returns the files."""
         name, drafted = summary_name(self.stem), self.publication.drafted()
-        if previous := stored_summary(self.publication.folder, self.stem):
-            self.publication.succeed(previous["outputs"])
+        folder = self.publication.folder
+        previous = stored_summary(folder, self.stem) or {}
+        self.publication.succeed(previous.get("outputs", ()))
+        checks = previous.get("output_checks", {})
+        edited = self.publication.spare_edits(lambda own: may_hold_edits(folder / own, checks.get(own), folder / name))
         for old, new in self.publication.set_aside(name).items():
-            summary["notes"].append(f"{old} describes earlier maps, so it is now named {new}")
+            cause = "was changed after kmr wrote it" if old in edited else "describes earlier maps"
+            summary["notes"].append(f"{old} {cause}, so it is now named {new}")
         summary["outputs"] = [*drafted, name]
         summary["output_checks"] = {each: check_of(self.publication.draft(each)) for each in drafted}
         self.publication.draft(name).write_text(to_json(summary))
