@@ -19,6 +19,7 @@ from kmr.files.remote import MissingError, NetworkFault, with_retries
 from kmr.kernels.records import Array
 from kmr.platform.libgdal import libgdal
 from kmr.platform.posix import open_without_waiting, read_into
+from kmr.redaction import without_secrets
 
 _SAMPLE_BYTES = 16_384
 """Also the least that GDAL fetches and keeps. Longer reads go past its cache, which would read ahead."""
@@ -26,6 +27,8 @@ _LONGEST_REQUEST = 16 << 20
 _CUT = "the connection failed or the reply was cut short"
 _LONGEST_GAP = 1024
 """Bytes between two wanted ranges that are cheaper to fetch than a second request."""
+_STORE_ERRORS, _BAD_CREDENTIALS = 5, (9, 10)
+"""Of GDAL's numbers for errors in files: the first that an object store gives, and those for wrong or missing keys."""
 
 
 class File(io.RawIOBase):
@@ -166,13 +169,27 @@ class VirtualFile(File):
         library.VSIErrorReset()
         self._handle = library.VSIFOpenExL(os.fsencode(self.name), b"rb", True)
         if not self._handle and self._is_remote:
-            raise NetworkFault(library.VSIGetLastErrorMsg().decode(errors="replace") or "the server did not answer")
+            raise self._refusal()
         if not self._handle:
             raise MissingError(f"cannot read {self.name}: there is no such file, or its archive is damaged")
         library.VSIFSeekL(self._handle, 0, os.SEEK_END)
         size = library.VSIFTellL(self._handle)
         if size != self.__dict__.setdefault("size", size):
             raise InputError(f"{names.shown(self.name)} changed while it was being read")
+
+    def _refusal(self) -> Exception:
+        """Why a remote file has just failed to open."""
+        library = libgdal()
+        kind, cause = library.VSIGetLastErrorNo(), library.VSIGetLastErrorMsg().decode(errors="replace")
+        if kind in _BAD_CREDENTIALS:
+            return InputError(f"cannot read {names.shown(self.name)}: {without_secrets(cause, self.name)}")
+        if kind >= _STORE_ERRORS:
+            # GDAL passes on an object store's words without their status. Asked again, it gives that from its cache.
+            library.VSIErrorReset()
+            if handle := library.VSIFOpenExL(os.fsencode(self.name), b"rb", True):
+                library.VSIFCloseL(handle)
+            cause += f" ({library.VSIGetLastErrorMsg().decode(errors='replace')})"
+        return NetworkFault(cause or "the server did not answer")
 
     def _read(self, target: Array, offset: int) -> None:
         library, address, count = libgdal(), target.ctypes.data, len(target)

@@ -28,6 +28,7 @@ _SIGNATURES = {
     "VSIFTellL": (c_uint64, c_void_p),
     "VSIGetFileMetadata": (c_void_p, c_char_p, c_char_p, c_void_p),
     "VSIGetLastErrorMsg": (c_char_p,),
+    "VSIGetLastErrorNo": (c_int,),
 }
 
 
