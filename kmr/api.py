@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from kmr.engine.monitor import Progress
 from kmr.errors import UsageError
+from kmr.files import names
 from kmr.inputs.area import OutsideError
 from kmr.inputs.scene import Scene
 from kmr.options import FURTHER_OUTPUTS, split_settings
@@ -207,7 +208,7 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
         "scene": described.name,
         "driver": ", ".join(dict.fromkeys(described.drivers)) or None,
         "product": described.product,
-        "files": list(described.files),
+        "files": list(map(names.shown, described.files)),
         "rows": described.grid.rows,
         "cols": described.grid.cols,
         "band_count": len(described.bands),

@@ -1,13 +1,27 @@
 """Remote scenes give the right maps or a failure that names its cause, and no secret gets out."""
 
 import json
+import re
 import traceback
 import zipfile
+from pathlib import Path
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 import rasterio.shutil
-from support import GRID, assert_refused, assert_same_maps, invoke, make_cube, write_envi, write_raster
+from products import S2_CLEAR, archive, s2_cube, sentinel2, stac_item
+from support import (
+    GRID,
+    assert_classifies,
+    assert_refused,
+    assert_same_maps,
+    invoke,
+    make_cube,
+    settled,
+    write_envi,
+    write_raster,
+)
 
 import kmr
 from kmr.redaction import without_secrets
@@ -156,6 +170,42 @@ def test_no_secret_gets_out_of_a_container(server, cube, scene, out, file):
     assert_no_secret(listing.output, invoke("info", url).output, result.output, *written)
 
 
+@pytest.mark.parametrize("kind", ["raster", "envi", "vrt", "item", "signed assets", "archive", "options"])
+def test_no_secret_gets_out_of_a_success(server, cube, tmp_path, out, kind):
+    def signed(path):
+        return f"{server.url}/{path.name}?sv=2024&sig={SECRET}"
+
+    server.configure(needs_signature=True)
+    name = signed(write_raster(server.folder / "a.tif", cube))
+    if kind == "envi":
+        name = signed(write_envi(server.folder / "b.img", cube))
+    elif kind == "vrt":
+        rasterio.shutil.copy(server.folder / "a.tif", vrt := tmp_path / "a.vrt", driver="VRT")
+        vrt.write_text(vrt.read_text().replace('"1">served/a.tif', f'"0">/vsicurl/{name.replace("&", "&amp;")}'))
+        name = settled(vrt)
+    elif kind == "item":
+        name = signed(stac_item(server.folder))
+    elif kind == "signed assets":
+        text = re.sub(r"\./(\w+\.tif)", lambda match: signed(Path(match[1])), stac_item(server.folder).read_text())
+        (name := tmp_path / "item.json").write_text(text)
+        settled(name)
+    elif kind == "archive":
+        name = signed(archive(sentinel2(tmp_path), server.folder))
+    elif kind == "options":
+        name = "/vsicurl?" + urlencode({"header.Authorization": "hunter2", "url": name})
+    results = [
+        invoke("info", name, "--json"),
+        invoke("info", name, "-v"),
+        invoke("segment", name, "-o", out, "--json", "--table"),
+        invoke("batch", name, "-o", out / "batch", "--json"),
+        invoke("fit", name, "-o", out / "model.json", "--json"),
+        invoke("report", out / "batch", "-o", out, "--json"),
+    ]
+    assert [result.exit_code for result in results] == [0] * 6, [result.stderr for result in results]
+    written = [path.name + path.read_bytes().decode("latin-1") for path in out.rglob("*.*") if path.suffix != ".html"]
+    assert_no_secret(*(result.output for result in results), *written, repr(kmr.info(name)), repr(kmr.segment(name)))
+
+
 def test_no_secret_gets_out_of_a_failure(server, large, scene, out):
     content = bytearray(write_raster(server.folder / "a.tif", large[0], compress="lzw").read_bytes())
     content[100_000:200_000] = b"\xff" * 100_000
@@ -189,3 +239,21 @@ def test_a_remote_mask(server, cube):
     mask = np.tri(40, 50, dtype="uint8")
     write_raster(server.folder / "mask.tif", mask, compress="deflate")
     assert_same_maps(kmr.segment(cube, mask=f"{server.url}/mask.tif"), kmr.segment(cube, mask=mask))
+
+
+def test_an_asset_is_not_taken_for_a_namesake_beside_its_item(server, tmp_path):
+    text = stac_item(server.folder / "june").read_text().replace("./", f"{server.url}/june/")
+    july = stac_item(tmp_path / "items", {band: np.ones((48, 60), "uint16") for band in ("B02", "B03", "B04")})
+    july.with_name("june.json").write_text(text)
+    assert_classifies(july.with_name("june.json"), s2_cube(), S2_CLEAR)
+
+
+@pytest.mark.parametrize("named", ["files", "folder"])
+def test_a_download_whose_names_show_its_item_needs_no_server(server, tmp_path, named):
+    item_id = "S2B_33SWV_20230102_0_L2A"
+    item = stac_item(tmp_path / (item_id if named == "folder" else "any"))
+    prefix = "T33SWV_20230102T030405_" if named == "files" else ""
+    for file in item.parent.glob("*.tif"):
+        file.rename(file.with_name(prefix + file.name))
+    item.write_text(item.read_text().replace("./", f"{server.url}/{item_id}/{prefix}"))
+    assert_classifies(item, s2_cube(), S2_CLEAR)

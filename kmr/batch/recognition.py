@@ -115,7 +115,9 @@ def _loose_products(folder: str) -> _Products:
         if name.lower().endswith(".json") and not name.startswith(found.prefixes) and not name.endswith(_OWN_JSON):
             with contextlib.suppress(InputError, KeyError, TypeError):
                 item = stac.read_item(path := os.path.abspath(os.path.join(folder, name)))
-                found.assets.update(os.path.abspath(stac.asset_file(path, asset)) for asset in item["assets"].values())
+                found.assets.update(
+                    os.path.abspath(stac.asset_file(path, item, asset)) for asset in item["assets"].values()
+                )
                 found.metadata.add(name)
     return found
 

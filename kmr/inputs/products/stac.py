@@ -40,15 +40,24 @@ def read_product(file: str) -> Product:
         raise InputError(f"{names.shown(file)} is not a sound STAC item ({type(error).__name__}: {error})") from error
 
 
-def asset_file(item_file: str, asset: dict[str, Any]) -> str:
-    """A copy beside a local item is taken in place of the original, as when a product is downloaded with its item."""
+def asset_file(item_file: str, item: dict[str, Any], asset: dict[str, Any]) -> str:
+    """Where an asset is. A copy beside a local item stands in for it only if its name shows it to be this item's."""
     href = str(asset["href"])
     if not names.is_virtual(href) and not href.startswith("/"):
         return beside(item_file, href.removeprefix("./"))
-    local = os.path.join(os.path.dirname(item_file), os.path.basename(names.shown(href)))
     if names.is_remote(item_file) and not names.is_remote(names.absolute(href)):
         raise InputError(f"{names.shown(item_file)} is remote, but names the local file {href}")
-    return local if os.path.isfile(local) and not os.path.isfile(href) else names.absolute(href)
+    copy = os.path.join(os.path.dirname(item_file), os.path.basename(names.shown(href)))
+    is_copy = os.path.isfile(copy) and not os.path.isfile(href) and _is_named_for(copy, str(item["id"]))
+    return copy if is_copy else names.absolute(href)
+
+
+def _is_named_for(file: str, item_id: str) -> bool:
+    """Whether a file lies in a folder named by the ID, or has the ID's date and another of its words in its name."""
+    folder, name = os.path.split(file)
+    shared = [word for word in re.findall(r"[^\W_]{4,}", item_id) if word in name]
+    has_date = any(re.search(r"\d{7}", word) for word in shared)
+    return os.path.basename(folder) == item_id or (has_date and len(shared) > 1)
 
 
 def _product(item: dict[str, Any], file: str) -> Product:
@@ -91,7 +100,7 @@ def _layers(item: dict[str, Any], file: str) -> Iterator[Layer]:
     }
     states_bands = any(_described_bands(asset, item) for asset in rasters.values())
     for key, asset in sorted(rasters.items(), key=lambda pair: pair[1].get("gsd") or 0):
-        path = asset_file(file, asset)
+        path = asset_file(file, item, asset)
         from_file = name_in_file(os.path.splitext(os.path.basename(names.shown(path)))[0]) or name_in_file(key)
         described = _described_bands(asset, item)
         if is_quality(from_file) or is_quality(key):
@@ -161,6 +170,6 @@ def _as_landsat(layer: Layer, satellite: int, item: dict[str, Any], file: str) -
         (asset for asset in item["assets"].values() if names.shown(asset["href"]).endswith(landsat.METADATA_ENDS)), None
     )
     if name.startswith("B") and mtl:  # Only the MTL file has all that Level 1 needs.
-        own = {each.band.name: each.band for each in landsat.read_product(asset_file(file, mtl)).layers}[name]
+        own = {each.band.name: each.band for each in landsat.read_product(asset_file(file, item, mtl)).layers}[name]
         scaling = own.scale, own.offset
     return replace(layer, band=landsat.landsat_band(name, satellite, *scaling))
