@@ -243,3 +243,24 @@ def test_geolocation_arrays_open_from_any_folder(tmp_path, cube, out, monkeypatc
         for band, key in enumerate(["X_DATASET", "Y_DATASET"]):
             with rasterio.open(dataset.tags(ns="GEOLOCATION")[key]) as array:
                 np.testing.assert_array_equal(array.read(1), cube[band])
+
+
+@pytest.mark.parametrize(
+    ("name", "profile"),
+    [
+        ("a.jp2", {"driver": "JP2OpenJPEG"}),
+        ("tiled.jp2", {"driver": "JP2OpenJPEG", "blockxsize": 64, "blockysize": 64}),
+        ("bare.j2k", {"driver": "JP2OpenJPEG", "codec": "J2K"}),
+        ("boxes_last.jp2", {"driver": "JP2OpenJPEG", "geoboxes_after_jp2c": True}),
+        ("jpeg.tif", {"compress": "jpeg"}),
+    ],
+)
+@pytest.mark.parametrize("share", [0.3, 0.98])
+def test_a_stalled_download_that_ends_in_zeros(tmp_path, name, profile, share):
+    path = write_raster(tmp_path / name, make_cube(3, 300, 300, "uint8"), **profile)
+    assert kmr.info(path)["valid_pixels"] == 90_000
+    content = path.read_bytes()
+    arrived = int(content.rindex(b"\xff\xd9") * share)
+    path.write_bytes(content[:arrived].ljust(len(content), b"\0"))
+    with pytest.raises(kmr.InputError, match=name):
+        kmr.info(path)

@@ -22,11 +22,13 @@ from kmr.inputs.formats.tiff import TiffImage
 HIDES_FAILED_READS = ("netCDF", "PCIDSK", "PCRaster", "ENVI")
 """GDAL's drivers that give zeros for bytes that did not arrive."""
 _PCRASTER_HEADER_BYTES = 256
+_START_OF_CODESTREAM, _START_OF_TILE, _END_OF_CODESTREAM = 0xFF4F, 0xFF90, 0xFFD9
 
 
 def check_dataset(dataset: Any, file: str) -> None:
     """`file` is the one that GDAL has opened as `dataset`."""
     checks = {"netCDF": _check_netcdf, "PCIDSK": _check_pcidsk, "PCRaster": _check_pcraster, "EHdr": _check_esri}
+    checks |= {"JP2OpenJPEG": _check_jpeg2000}
     if dataset.driver in checks and exists(file):
         with open_file(file) as opened:
             checks[dataset.driver](dataset, opened)
@@ -157,6 +159,27 @@ def _padded_sums(file: File, size: int, padding: int) -> list[int]:
     )
     with MemoryFile(description.encode()) as memory, open_dataset(f"/vsisparse/{memory.name}") as dataset:
         return [dataset.checksum(band) for band in dataset.indexes]
+
+
+def _check_jpeg2000(dataset: Any, file: File) -> None:
+    """A download that reserves its space and then stalls leaves zeros, which OpenJPEG decodes without a word."""
+
+    def number(offset: int, size: int) -> int:
+        return int.from_bytes(file.read_at(offset, size))
+
+    start, end = 0, file.size
+    while start < file.size and number(start, 2) != _START_OF_CODESTREAM:  # Step through the boxes to the image's.
+        length, header = (number(start + 8, 8), 16) if number(start, 4) == 1 else (number(start, 4), 8)
+        end = start + max(length, header) if length else file.size
+        start = start + header if file.read_at(start + 4, 4) == b"jp2c" else end
+    is_whole = start < end and number(end - 2, 2) == _END_OF_CODESTREAM
+    # Each segment and tile states its length, so a gap breaks the chain. Following it needs quick seeks.
+    place = start + 2 if os.path.isfile(file.name) else end
+    while is_whole and place < end - 2:
+        length = number(place + 6, 4) if number(place, 2) == _START_OF_TILE else 2 + number(place + 2, 2)
+        is_whole, place = number(place, 1) == 0xFF, place + length if length else end
+    if not is_whole:
+        raise InputError(f"{names.shown(file.name)} is truncated or damaged: a part of its JPEG 2000 image is missing")
 
 
 def _check_pcraster(dataset: Any, file: File) -> None:

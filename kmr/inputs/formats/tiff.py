@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kmr.errors import InputError
+from kmr.files import names
 from kmr.files.access import File
 from kmr.inputs.formats.raw import Layout
 from kmr.kernels.records import Array
@@ -35,7 +37,7 @@ _GEO_TAGS = {33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113, 50844}
 _SAMPLE_KINDS = {1: "u", 2: "i", 3: "f"}
 _PLAIN_PHOTOMETRICS = (0, 1, 2, 3)
 """Grey, RGB and palette. GDAL converts the others, such as CMYK and YCbCr."""
-_UNCOMPRESSED, _DEFLATE = 1, (8, 32946)
+_UNCOMPRESSED, _JPEG, _DEFLATE = 1, 7, (8, 32946)
 _MOST_DIRECTORIES = 20_000
 _SMALLEST_UNPACKED = 1 << 16
 """Bytes. On smaller uncompressed chunks, Python's time for each outweighs GDAL's copies."""
@@ -84,7 +86,9 @@ class TiffImage:
         offsets, sizes = tags.get(f"{kind} offsets"), tags.get(f"{kind} bytes")
         if offsets is None or sizes is None or len(offsets) != len(sizes) or not len(sizes):
             return None
-        file.require_size(int((offsets + sizes).max()))
+        file.require_size(last := int((offsets + sizes).max()))
+        if tags.get("compression", [0])[0] == _JPEG and last and file.read_at(last - 16, 16) == bytes(16):
+            raise InputError(f"{names.shown(file.name)} is truncated or damaged: its JPEG image ends in zeros")
         return cls(tags, places, order, offsets, sizes, len(directories) > 1)
 
     def are_disjoint(self) -> bool:
