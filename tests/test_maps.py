@@ -165,3 +165,13 @@ def test_a_chunk_is_packed_into_the_same_bytes_on_every_thread():
     with ThreadPoolExecutor(all_alive.parties) as pool:
         (packed,) = set(pool.map(pack, range(all_alive.parties)))
     assert [zlib.decompress(each) for each in packed] == [chunk.tobytes() for chunk in chunks]
+
+
+@pytest.mark.parametrize("crs", ["EPSG:2263", "EPSG:2229", "EPSG:2222", "EPSG:32633"])
+@pytest.mark.parametrize("side", [1, 9])
+def test_envi_maps_open_at_any_size_and_in_feet(tmp_path, cube, out, crs, side):
+    result = kmr.segment(write_raster(tmp_path / "a.tif", cube[:, :side, :side], crs=crs), out, format="ENVI")
+    for name, values in (("classes", result.classes), ("regions", result.regions)):
+        with rasterio.open(out / f"a_{name}.img") as dataset:
+            assert dataset.crs.to_epsg() == int(crs[5:]) and dataset.transform == result.transform
+        np.testing.assert_array_equal(values, getattr(kmr.segment(cube[:, :side, :side]), name))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -231,6 +232,11 @@ def _finish_envi(path: Path, legend: Legend | None) -> None:
     header = envi.read_header(str(path.with_suffix(".hdr")))
     if header is None or "band names" not in header.fields:
         raise _incomplete(path)
+    if path.stat().st_size == 1:  # GDAL takes no file of one byte for a raster.
+        path.write_bytes(path.read_bytes() + b"\0")
+    if "US survey foot" in header.fields.get("coordinate system string", ""):
+        # ENVI's "Feet" are international ones, and GDAL would put them in place of the CRS's own.
+        header.fields["map info"] = re.sub(r", *units=Feet", "", header.fields["map info"])
     header.fields["description"] = "{kmr regions}" if legend is None else "{kmr classes}"
     if legend is not None:
         header.fields.update(
