@@ -27,6 +27,7 @@ from kmr.settings import (
     RasterLike,
     SceneLike,
     SegmentSettings,
+    VectorLike,
     documented,
 )
 
@@ -128,7 +129,7 @@ def legend(
     color: Mapping[int | str, str] | Sequence[str] | None = None,
     split: Mapping[int | str, int] | Sequence[str] | None = None,
     scene: SceneLike | None = None,
-    reference: RasterLike | None = None,
+    reference: RasterLike | VectorLike | None = None,
     field: str | None = None,
     unlabelled: float | None = None,
     library: PathLike | None = None,

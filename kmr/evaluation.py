@@ -19,15 +19,15 @@ from kmr.outputs.publish import single_file
 from kmr.parsing import real_number
 from kmr.pipeline.result import Result
 from kmr.platform.limits import available_memory
-from kmr.settings import PathLike, RasterLike
+from kmr.settings import PathLike, RasterLike, VectorLike
 
 
 def evaluate(
     regions: RasterLike | Result,
     edges: RasterLike | Sequence[RasterLike] | None = None,
-    labels: RasterLike | None = None,
+    labels: RasterLike | VectorLike | None = None,
     *,
-    reference: RasterLike | None = None,
+    reference: RasterLike | VectorLike | None = None,
     field: str | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     unlabelled: float | None = None,
@@ -71,7 +71,7 @@ def evaluate(
     if picture is not None:
         require_extra("plot", "--picture")
     scene = regions.as_scene("regions") if isinstance(regions, Result) else describe_map(regions)
-    described = describe_references(scene, edges, labels)
+    described = describe_references(scene, edges, labels, resources)
     if (needed := scene.grid.size * BYTES_PER_PIXEL) > (resources.memory or available_memory()):
         raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")
     ids, valid = read_labels(scene, 0)

@@ -26,6 +26,14 @@ class Labelled(Protocol):
     def coords(self) -> Any: ...
 
 
+class Geographic(Protocol):
+    """A GeoDataFrame, a GeoSeries or a shapely geometry."""
+
+    @property
+    def __geo_interface__(self) -> Any: ...
+
+
+VectorLike: TypeAlias = PathLike | Geographic
 RasterLike: TypeAlias = PathLike | DatasetReader | np.ndarray | Labelled
 SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader]
 
@@ -35,7 +43,7 @@ class InfoSettings(TypedDict, total=False):
     nodata: float | Literal["none"] | None
     mask: RasterLike | Sequence[RasterLike] | None
     clouds: Literal["mask", "keep"]
-    aoi: PathLike | None
+    aoi: VectorLike | None
     bounds: str | Sequence[float] | None
     res: float | None
     mosaic: bool

@@ -15,7 +15,7 @@ from kmr.inputs.products.finding import is_named_like_one, is_safe_folder
 def read_list(path: str) -> list[str]:
     """A path or a glob per line. Relative ones are tried from the working folder, then from the list's."""
     entries = []
-    for line in read_text("/dev/stdin" if path == "-" else path).split("\n"):
+    for line in read_text("/dev/stdin" if path == "-" else path, errors="surrogateescape").split("\n"):
         entry = line.strip()
         if not os.path.lexists(entry):
             entry = re.sub(r"""^(["'])(.*)\1$""", r"\2", entry.rstrip(",;\t "))

@@ -55,6 +55,10 @@ class Need:
         )
 
 
+PROGRAM = Need(resident=265 * MEGABYTE)
+"""Python, GDAL and LLVM, and the compiler as on a first run."""
+
+
 @dataclass(frozen=True)
 class Budget:
     limit: int
@@ -89,6 +93,15 @@ def divide(need: Need, limit: int, threads: int, name: str) -> Budget:
     return Budget(
         limit, fitting, fitting * need.cache, spare - reserve, reserve + _LEAST_RESERVE, used(threads) - used(fitting)
     )
+
+
+def requiring(limit: int, taken: Need) -> Require:
+    """For what is read before the limit is divided, when the program has `taken` so much already."""
+
+    def require(size: int, purpose: str) -> None:
+        divide(taken + Need(resident=size, per_thread=1), limit, 1, purpose)
+
+    return require
 
 
 def expected_in_all(so_far: int, done: int, blocks: int) -> int:

@@ -1,10 +1,11 @@
 """Text files: kmr's own JSON, and lists and tables from users."""
 
+import io
 import json
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from kmr.errors import InputError
 
@@ -49,13 +50,21 @@ def read_document(path: str | Path, kind: str, newest: int) -> dict[str, Any]:
     return document
 
 
-def read_text(path: str) -> str:
-    """A list or a table that a person made."""
+def read_text(path: str, errors: str = "strict") -> str:
+    """A list or a table that a person made. `errors` is as for `open`."""
     try:
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            text = file.read(_MAX_TEXT)
+        with open(path, "rb") as file:
+            return decoded(file, path, errors)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def decoded(file: IO[bytes], name: str, errors: str = "strict") -> str:
+    """UTF-8, with any line ends as newlines. Other encodings cannot be told apart, so they are refused."""
+    try:
+        text = io.TextIOWrapper(file, "utf-8-sig", errors).read(_MAX_TEXT)
+    except UnicodeError:
+        text = "\0"
     if "\0" in text or len(text) == _MAX_TEXT:
-        raise InputError(f"{path} is not UTF-8 text under 256 MB: save it as UTF-8")
+        raise InputError(f"{name} is not UTF-8 text under 256 MB: save it as UTF-8")
     return text

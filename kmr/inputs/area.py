@@ -1,72 +1,31 @@
 """Where to look: the grid that `--res`, `--bounds` and `--aoi` ask for."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kmr.errors import InputError
-from kmr.files.gdal import gdal_session
 from kmr.files.stamps import stamp_file
 from kmr.inputs.fill import looks_like_fill
-from kmr.inputs.grid import Grid, same_crs
+from kmr.inputs.grid import Grid
 from kmr.inputs.readers.derived import FlagReader
-from kmr.inputs.readers.polygons import Polygon, PolygonReader
+from kmr.inputs.readers.polygons import Outlines, PolygonReader
 from kmr.inputs.readers.regrid import onto
 from kmr.inputs.readers.stack import StackReader
 from kmr.inputs.scene import Scene, check_limits
-from kmr.inputs.vectors import read_vectors
 from kmr.kernels.records import Array
+
+if TYPE_CHECKING:
+    from kmr.inputs.vectors.reading import Vectors
 
 
 class OutsideError(InputError):
     """The area and the scene do not meet."""
 
 
-@dataclass(frozen=True, eq=False)
-class Area:
-    """The polygons of `--aoi`, or reference objects."""
-
-    name: str
-    polygons: list[Polygon]
-    features: list[int]
-    """For each polygon, the number of the feature that it is a part of."""
-    crs: Any
-    files: tuple[str, ...]
-
-    @classmethod
-    def read(cls, path: str, option: str = "--aoi") -> "Area":
-        found = read_vectors(path, option)
-        if not found.polygons:
-            raise InputError(f"{path} holds no polygon")
-        return cls(path, found.polygons, found.polygon_features.tolist(), found.crs, found.files)
-
-    def placed_in(self, crs: Any, scene: str) -> "Area":
-        if not self.crs or not self.polygons:
-            return self
-        rings = [ring for polygon in self.polygons for ring in polygon]
-        points = placed_points(np.concatenate(rings), self.crs, crs, self.name, scene)
-        moved = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
-        polygons: list[Polygon] = [[next(moved) for _ in polygon] for polygon in self.polygons]
-        kept = [index for index, polygon in enumerate(polygons) if np.isfinite(polygon[0]).all()]
-        return replace(self, polygons=[polygons[n] for n in kept], features=[self.features[n] for n in kept], crs=crs)
-
-
-def placed_points(points: Array, theirs: Any, ours: Any, name: str, scene: str) -> Array:
-    """Rows of (x, y) in the scene's CRS. Points with no CRS of their own are taken to be in it already."""
-    from rasterio.crs import CRS
-    from rasterio.warp import transform
-
-    if not theirs or not len(points) or (ours and same_crs(CRS.from_user_input(theirs), ours)):
-        return points
-    if not ours:
-        raise InputError(f"{scene} has no CRS, so {name} cannot be placed on it")
-    with gdal_session(f"cannot place {name} on {scene}", OutsideError):
-        return np.column_stack(transform(theirs, ours, *points.T))
-
-
-def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, area: Area | None) -> Scene:
+def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, area: "Vectors | None") -> Scene:
     """The scene at that pixel size, cropped to the pixels whose centers lie within the bounds and the area."""
     if not (res or bounds or area):
         return scene
@@ -74,19 +33,30 @@ def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, a
     if where.transform is None:
         raise InputError(f"{scene.name} has no geotransform, which --res, --bounds and --aoi need")
     grid = scene.grid.resized(res) if res else scene.grid
-    shapes: list[list[Polygon]] = []
+    shapes: list[Outlines] = []
     if bounds:
         west, south, east, north = bounds
-        box: list[Polygon] = [[np.array([(west, south), (east, south), (east, north), (west, north), (west, south)])]]
-        grid = _cropped(grid, box, "--bounds", scene)
-        shapes += [box] * bool(where.transform.b or where.transform.d)
+        box = Outlines.of([[np.array([(west, south), (east, south), (east, north), (west, north), (west, south)])]])
+        if not (cropped := _cropped(grid, box)):
+            raise _why_not_in_bounds(scene, box)
+        grid = cropped
+        if where.transform.b or where.transform.d:  # On a turned grid, cropping alone leaves the corners in.
+            shapes.append(box)
     if area:
-        shapes.append(area.placed_in(where.crs, scene.name).polygons)
-        grid = _cropped(grid, shapes[-1], area.name, scene)
+        from kmr.inputs.vectors.placing import as_outlines, meeting, placed
+
+        polygons = placed(area, scene.grid, scene.name).polygons
+        shapes.append(as_outlines(polygons[meeting(polygons, grid)]))
+        if not (cropped := _cropped(grid, shapes[-1])):
+            raise _why_not_in_area(scene, area, shapes[-1])
+        grid = cropped
         scene = replace(scene, files=scene.files + area.files, stamps=[*scene.stamps, *map(stamp_file, area.files)])
+        if idle := len(area.codes) - len(np.unique(area.polygon_features)):
+            note = f"{idle:,} of the {len(area.codes):,} features of {area.name} are passed over, being no polygons"
+            scene = replace(scene, notes=(*scene.notes, note))
     check_limits(scene.name, (len(scene.bands), grid.rows, grid.cols))
     scene = regridded(scene, grid)
-    return replace(scene, masks=(*scene.masks, *(PolygonReader(polygons, grid) for polygons in shapes)))
+    return replace(scene, masks=(*scene.masks, *(PolygonReader(outlines, grid) for outlines in shapes)))
 
 
 def regridded(scene: Scene, grid: Grid) -> Scene:
@@ -115,15 +85,47 @@ def _is_measured(cube: Array) -> Array:
     return ~looks_like_fill(cube)
 
 
-def _cropped(grid: Grid, polygons: list[Polygon], name: str, scene: Scene) -> Grid:
-    boxes = np.array(
-        [[*pixels.min(axis=0), *pixels.max(axis=0)] for pixels in (grid.to_pixels(p[0]) for p in polygons)]
-    )
-    boxes = boxes.reshape(-1, 4).clip(0, [grid.cols, grid.rows] * 2)
+def _cropped(grid: Grid, outlines: Outlines) -> Grid | None:
+    """To the pixels whose centers lie within the polygons' extent. None if there are none."""
+    boxes = outlines.boxes_on(grid).clip(0, [grid.cols, grid.rows] * 2)
     boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
     corners = [*boxes[:, :2].min(axis=0, initial=grid.size), *boxes[:, 2:].max(axis=0, initial=0)]
     left, top, right, bottom = (math.ceil(corner - 0.5) for corner in corners)
-    if left >= right or top >= bottom:
-        extent = " ".join(f"{value:.10g}" for value in scene.grid.bounds)
-        raise OutsideError(f"{name} holds no pixel of {scene.name}, whose bounds in its own CRS are {extent}")
-    return grid.cropped(range(top, bottom), range(left, right))
+    return grid.cropped(range(top, bottom), range(left, right)) if left < right and top < bottom else None
+
+
+def _why_not_in_bounds(scene: Scene, box: Outlines) -> InputError:
+    """A batch passes over a scene that is outside, so a mistake that would put it there must be another error."""
+    crs = scene.grid.georeference.crs
+    if _any_within(box, scene.grid):
+        return InputError(f"--bounds is too small to hold the center of a pixel of {scene.name}")
+    is_projected, may_be_degrees = crs and not crs.is_geographic, (abs(box.points) <= (180, 90)).all()
+    if is_projected and may_be_degrees:
+        return InputError(
+            f"--bounds seems to be in degrees, but {_extent_of(scene)}: give it in that CRS, or use --aoi"
+        )
+    return OutsideError(f"--bounds holds no pixel: {_extent_of(scene)}")
+
+
+def _why_not_in_area(scene: Scene, area: "Vectors", met: Outlines) -> InputError:
+    """As `_why_not_in_bounds`. `met` are the area's polygons that touch the scene."""
+    from kmr.inputs.vectors.placing import crs_on, meeting, placed, with_axes_swapped
+
+    if _any_within(met, scene.grid):
+        return InputError(f"{area.name} is too small to hold the center of a pixel of {scene.name}")
+    crs, is_apart = crs_on(area, scene.grid), not len(met.points)
+    if is_apart and not crs and scene.grid.georeference.crs:
+        return InputError(f"{area.name} states no CRS, and holds no pixel if taken in the scene's: {_extent_of(scene)}")
+    swapped = with_axes_swapped(area) if is_apart and crs and crs.is_geographic else None
+    if swapped and meeting(placed(swapped, scene.grid, scene.name).polygons, scene.grid).any():
+        return InputError(f"{area.name} meets {scene.name} only with longitude and latitude swapped: correct it")
+    return OutsideError(f"{area.name} holds no pixel: {_extent_of(scene)}")
+
+
+def _any_within(outlines: Outlines, grid: Grid) -> bool:
+    boxes = outlines.boxes_on(grid)
+    return bool(((boxes > 0) & (boxes < [grid.cols, grid.rows] * 2)).all(axis=1).any())
+
+
+def _extent_of(scene: Scene) -> str:
+    return f"the bounds of {scene.name} in its own CRS are " + " ".join(f"{value:.10g}" for value in scene.grid.bounds)

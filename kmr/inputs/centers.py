@@ -10,12 +10,11 @@ import numpy as np
 from kmr.errors import InputError
 from kmr.files.documents import read_text
 from kmr.inputs.scene import Scene
-from kmr.inputs.tables import MEANT_AS_NUMBER, read_number, split_rows
+from kmr.inputs.tables import MEANT_AS_NUMBER, SUMMING_WORDS, read_number, split_rows
 from kmr.kernels.records import Array
 from kmr.options import MAX_CLASSES
 
 _HEADING_WORDS = re.compile(r"(wavelengths?|bands?|class|name|label|id|nm)\b\W*(\(?[nu]m\)?)?", re.IGNORECASE)
-_SUMMING_WORDS = re.compile(r"(grand )?(totals?|sums?|means?|averages?)\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def read_centers(source: Any) -> GivenCenters:
     """From a CSV file or an array."""
     name = source if isinstance(source, str) else "centers"
     try:
-        rows, heading = _parse(name, read_text(name)) if isinstance(source, str) else (source, None)
+        rows, heading = _parse(name, read_text(name, errors="replace")) if isinstance(source, str) else (source, None)
         values = np.array(rows, np.float64)
     except (TypeError, ValueError, csv.Error) as error:
         raise InputError(f"{name} is not a table of numbers: {error}") from error
@@ -64,7 +63,7 @@ def _parse(name: str, text: str) -> tuple[list[list[float]], list[str]]:
     rows, heading = split_rows(text), []
     while rows and (_HEADING_WORDS.fullmatch(rows[0][1][0]) or not any(map(MEANT_AS_NUMBER.fullmatch, rows[0][1]))):
         heading = rows.pop(0)[1]
-    if len(rows) > 1 and any(map(_SUMMING_WORDS.fullmatch, rows[-1][1])):
+    if len(rows) > 1 and any(map(SUMMING_WORDS.fullmatch, rows[-1][1])):
         rows.pop()
     width = max([len(heading), *(len(cells) for _, cells in rows)])
     heading, *table = (cells + [""] * (width - len(cells)) for cells in (heading, *(cells for _, cells in rows)))

@@ -39,6 +39,7 @@ class Crossing:
         )
         text += f"outside the map, and {count['on_nodata']:,} samples on nodata"
         more = {"too_small": "hold no pixel's center", "unlabelled": "have no label"}
+        more["unlocated"] = "are neither a point nor a polygon"
         return text + "".join(f"; {count[kind]:,} {why}" for kind, why in more.items() if count[kind])
 
 
@@ -74,7 +75,13 @@ def cross(truth: Truth, strips: Iterable[Strip], threads: Threads, target: str) 
                     cells[spellings.setdefault(name_key(label), label), value] += count
             if len(spellings) > MOST_LABELS or len(cells) > MOST_LABELS**2:
                 raise InputError(f"{truth.name} or {target} has over {MOST_LABELS:,} values, so they are not classes")
-        census = {"references": cells.total() + on_nodata, "outside": 0, "too_small": 0, "unlabelled": 0}
+        census = {
+            "references": cells.total() + on_nodata,
+            "outside": 0,
+            "too_small": 0,
+            "unlabelled": 0,
+            "unlocated": 0,
+        }
         census |= truth.left_out(np.array(list(seen), np.int64), handles)
     census |= {"on_nodata": on_nodata, "compared": cells.total()}
     labels, found = sorted(spellings.values(), key=_in_natural_order), sorted({value for _, value in cells})

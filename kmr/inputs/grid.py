@@ -1,5 +1,6 @@
 """A grid of pixels and where it lies: read from the input, written to every output, and compared."""
 
+import contextlib
 import math
 import os
 from dataclasses import dataclass, field, replace
@@ -9,12 +10,17 @@ import numpy as np
 from rasterio import Affine
 from rasterio.crs import CRS
 
+from kmr.errors import InputError
 from kmr.files import names
+from kmr.files.gdal import gdal_session
 from kmr.files.standins import Location
 from kmr.kernels.records import Array
+from kmr.platform.libgdal import libgdal
 
 _GRID_TOLERANCE = 0.01
 """Pixels by which two grids' corners may differ, since headers round their numbers."""
+_X_THEN_Y = 0
+"""GDAL's OAMS_TRADITIONAL_GIS_ORDER."""
 _UNEVEN = 0.05
 """The share of a pixel by which coordinates may stray from even steps, as those in float32 do."""
 
@@ -140,6 +146,10 @@ class Grid:
             [np.concatenate([each[0], each[:, -1], each[-1, ::-1], each[::-1, 0]]) for each in (xs, ys)]
         )
 
+    def lattice(self, side: int) -> Array:
+        """Rows of (x, y) for so many points a side, spread evenly from corner to corner."""
+        return np.column_stack(self._outline(side))
+
     def to_pixels(self, points: Array) -> Array:
         """From rows of (x, y) to rows of (column, row)."""
         return np.column_stack(_applied(~self._transform, *points.T))
@@ -209,6 +219,26 @@ def even_steps(centers: Array, stored: np.dtype | None = None) -> tuple[float, f
     slack = _UNEVEN * abs(step) + np.abs(values).max() * 2.0**-23 * is_single
     is_even = step and np.abs(values - values[0] - step * np.arange(len(values))).max() <= slack
     return (float(values[0]), step) if is_even else None
+
+
+def reprojected(points: Array, source: Any, target: Any) -> Array:
+    """Rows of (x, y) in another CRS, with NaN for a point that has no place there.
+
+    rasterio's `transform` fails as a whole on one such point, and makes Python objects of all the others.
+    """
+    library, (xs, ys) = libgdal(), np.array(points, np.float64).T.copy()
+    with gdal_session("cannot change the CRS"), contextlib.ExitStack() as stack:
+        systems = [library.OSRNewSpatialReference(crs.to_wkt(version="WKT2_2019").encode()) for crs in (source, target)]
+        for system in systems:
+            stack.callback(library.OSRRelease, system)
+            library.OSRSetAxisMappingStrategy(system, _X_THEN_Y)
+        if not (change := library.OCTNewCoordinateTransformation(*systems)):
+            raise InputError(f"GDAL knows no way from {source.to_string()[:60]} to {target.to_string()[:60]}")
+        stack.callback(library.OCTDestroyCoordinateTransformation, change)
+        is_placed = np.zeros(len(xs), np.intc)
+        library.OCTTransformEx(change, len(xs), xs.ctypes.data, ys.ctypes.data, None, is_placed.ctypes.data)
+    xs[is_placed == 0] = ys[is_placed == 0] = np.nan
+    return np.column_stack([xs, ys])
 
 
 def same_crs(first: Any, second: Any) -> bool:

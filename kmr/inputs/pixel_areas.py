@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from rasterio.crs import CRS
 
 from kmr.errors import InputError
-from kmr.files.gdal import gdal_session
-from kmr.inputs.grid import Grid
+from kmr.inputs.grid import Grid, reprojected
 from kmr.kernels.records import Array
 from kmr.measures.ground import ground_of
 
@@ -84,8 +84,11 @@ def _on_the_ellipsoid(grid: Grid, shape: tuple[int, int]) -> Array:
     where, (cols, rows) = grid.georeference, _centers(grid, shape)
     cols, rows = cols[..., None] + [-0.5, 0.5, 0, 0], rows[..., None] + [0, 0, -0.5, 0.5]
     a, b, c, d, e, f = ground_of(where.transform, where.crs).transform
-    degrees = _in_degrees(where.crs, (a * cols + b * rows + c).reshape(-1, 4), (d * cols + e * rows + f).reshape(-1, 4))
-    east, north = np.radians(degrees)
+    points = np.column_stack([(a * cols + b * rows + c).ravel(), (d * cols + e * rows + f).ravel()])
+    try:
+        east, north = np.radians(reprojected(points, where.crs, CRS.from_epsg(4326))).T.reshape(2, -1, 4)
+    except InputError:  # A local CRS, or one of another planet.
+        return np.full(shape, np.nan)
     normal = _RADIUS / np.sqrt(1 - _SQUARED_ECCENTRICITY * np.sin(north) ** 2)
     space = normal * [
         np.cos(north) * np.cos(east),
@@ -94,17 +97,3 @@ def _on_the_ellipsoid(grid: Grid, shape: tuple[int, int]) -> Array:
     ]
     across, down = space[..., 1] - space[..., 0], space[..., 3] - space[..., 2]
     return np.linalg.norm(np.cross(across, down, axis=0), axis=0).reshape(shape)
-
-
-def _in_degrees(crs: object, xs: Array, ys: Array, tries: int = 8) -> Array:
-    """One point off the Earth, as in a corner of a view of its disc, fails a whole call. So the points are halved."""
-    from rasterio.warp import transform
-
-    try:
-        with gdal_session("no place on the Earth"):
-            return np.reshape(transform(crs, "EPSG:4326", xs.ravel(), ys.ravel()), (2, *xs.shape))
-    except InputError:
-        if not tries or len(xs) == 1:
-            return np.full((2, *xs.shape), np.nan)
-    halves = zip(np.array_split(xs, 2), np.array_split(ys, 2), strict=True)
-    return np.concatenate([_in_degrees(crs, *half, tries - 1) for half in halves], axis=1)

@@ -1,15 +1,15 @@
 """Read region maps, edge maps and label maps whole, for comparison."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kmr.errors import InputError, UsageError
-from kmr.inputs.area import Area
+from kmr.engine.memory import MEGABYTE, Need
+from kmr.errors import UsageError
+from kmr.inputs import vectors
 from kmr.inputs.bands import Band
 from kmr.inputs.masks import nonzero_reader
 from kmr.inputs.opening import describe_map
@@ -18,12 +18,16 @@ from kmr.inputs.readers.labels import all_missing, labels_in
 from kmr.inputs.readers.polygons import PolygonReader
 from kmr.inputs.readers.reader import Reader
 from kmr.inputs.scene import Scene
-from kmr.inputs.vectors import VECTOR_SUFFIXES
 from kmr.kernels.records import Array
 from kmr.measures.disparity import Outline
+from kmr.options import Resources
+
+if TYPE_CHECKING:
+    from kmr.inputs.vectors.reading import Vectors
 
 BYTES_PER_PIXEL = 40
 """What a comparison may hold."""
+_PROGRAM_BYTES = 150 * MEGABYTE
 _LEAST_EDGES_PER_RIM = 0.1
 
 
@@ -42,27 +46,28 @@ class Reference:
         return bool(np.count_nonzero(self.outline.lines) < _LEAST_EDGES_PER_RIM * np.count_nonzero(rims))
 
 
-def describe_references(grid: Scene, edges: Any, labels: Any) -> list[tuple[Scene, bool]]:
+def describe_references(grid: Scene, edges: Any, labels: Any, resources: Resources) -> list[tuple[Scene, bool]]:
     """Each map, and whether it holds labels. `edges` is one map or a list."""
     edges = (
         [] if edges is None else list(edges) if isinstance(edges, Sequence) and not isinstance(edges, str) else [edges]
     )
     if edges and labels is not None:
         raise UsageError("give --edges or --labels, not both")
-    if isinstance(labels, str | os.PathLike) and os.fspath(labels).lower().endswith(VECTOR_SUFFIXES):
-        return [(_rasterised(Area.read(os.fspath(labels), "--labels"), grid), True)]
+    if vectors.holds_vectors(labels):
+        taken = Need(resident=_PROGRAM_BYTES + grid.grid.size * BYTES_PER_PIXEL)
+        return [(_rasterised(vectors.read(labels, "--labels", resources, taken), grid), True)]
     found = [describe_map(source) for source in (edges if labels is None else [labels])]
     for scene in found:
         grid.require_same_grid(scene)
     return [(scene, labels is not None) for scene in found]
 
 
-def _rasterised(objects: Area, like: Scene) -> Scene:
+def _rasterised(objects: "Vectors", like: Scene) -> Scene:
     """A label for each feature. Where they overlap, the later wins."""
-    if like.grid.georeference.transform is None:
-        raise InputError(f"{like.name} has no geotransform, so {objects.name} cannot be placed on it")
-    placed = objects.placed_in(like.grid.georeference.crs, like.name)
-    reader = PolygonReader(placed.polygons, like.grid, values=[feature + 1 for feature in placed.features])
+    from kmr.inputs.vectors.placing import as_outlines, placed
+
+    here = placed(objects, like.grid, like.name)
+    reader = PolygonReader(as_outlines(here.polygons), like.grid, here.polygon_features + 1)
     return Scene(objects.name, "labels", (Band("int32", nodata=0),), reader, files=objects.files)
 
 

@@ -10,6 +10,9 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _RECORD = re.compile(r'(?:(?<![^,;\t\n])"(?:[^"]++|"")*+"(?=[,;\t\n])|[^\n])*+\n')
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 MEANT_AS_NUMBER = re.compile(r"[+-]?([\d.,' \xa0]*\d\.?(e[+-]?\d+)?|nan|inf(inity)?|#?n/?a|#[\w/]+[!?])", re.IGNORECASE)
+IS_MISSING = re.compile(r"|[-?]|[#<]?n/?a>?|nan|<?null>?", re.IGNORECASE)
+"""As R, pandas, Excel and ArcGIS write a missing value."""
+SUMMING_WORDS = re.compile(r"(grand )?(totals?|sums?|means?|averages?)\W*", re.IGNORECASE)
 
 
 def split_rows(text: str) -> list[tuple[int, list[str]]]:
@@ -31,7 +34,7 @@ def _records(text: str) -> Iterator[tuple[int, str]]:
 
 
 def read_number(where: str, cell: str, has_commas: bool) -> float:
-    if not _NUMBER.fullmatch(cell):
+    if not _NUMBER.fullmatch(cell := cell.replace("\N{MINUS SIGN}", "-")):
         raise InputError(f"{where}: {cell[:40]!r} is not a plain, finite number" if cell else f"{where} lacks a value")
     if _GROUPED.fullmatch(cell) or (has_commas and "." in cell):
         raise InputError(f"{where}: the decimal mark in {cell!r} is unclear: use points, and no thousands separators")

@@ -1,28 +1,39 @@
 """Reference data that says what is on the ground: labelled points, labelled polygons, or a raster of labels."""
 
-import os
+import functools
+import re
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kmr.engine.memory import Need
 from kmr.errors import InputError, UsageError
-from kmr.inputs.area import Area, placed_points
+from kmr.inputs import vectors
 from kmr.inputs.categories import category_names
-from kmr.inputs.grid import Grid
+from kmr.inputs.formats.envi import to_number
+from kmr.inputs.grid import Grid, reprojected
 from kmr.inputs.opening import describe_map
-from kmr.inputs.point_table import read_points
 from kmr.inputs.readers.handles import Handles
 from kmr.inputs.readers.labels import NO_LABEL, LabelReader
-from kmr.inputs.readers.polygons import PolygonReader
+from kmr.inputs.readers.polygons import Outlines, PolygonReader
 from kmr.inputs.readers.reader import Reader, Window
 from kmr.inputs.readers.warp import Warped
 from kmr.inputs.scene import Scene
-from kmr.inputs.vectors import VECTOR_SUFFIXES, Vectors, read_vectors
+from kmr.inputs.tables import IS_MISSING
 from kmr.kernels.records import Array
+from kmr.options import Resources
 
-_USUAL_FIELDS = ("class", "class_name", "classname", "label", "landcover", "land_cover", "cover", "name")
-_ID_FIELDS = ("id", "fid", "objectid", "ogc_fid", "")
+if TYPE_CHECKING:
+    from kmr.inputs.vectors.reading import Vectors
+
+_LIKELY_FIELDS = (
+    r"class[_ ]?name",
+    r"class|label|(land[_ ]?)?cover",
+    r"name",
+    r"(?!(f?id|objectid|ogc_fid|shape_(leng(th)?|area)|system:index|unnamed: 0)$).+",
+)
+"""The first of these that any field matches must be matched by one field alone."""
 _BYTES_PER_PIXEL = 16
 _NO_CLASS = ("nodata", "no data", "unclassified", "unlabelled", "unlabeled")
 
@@ -34,6 +45,8 @@ class Truth(ABC):
     files: tuple[str, ...]
     reader: Reader | None = None
     """What gives each pixel its code."""
+    memory = Need()
+    """Besides that of the reader."""
 
     def __init__(self, name: str, files: tuple[str, ...]) -> None:
         self.name, self.files = name, files
@@ -53,28 +66,24 @@ class Truth(ABC):
         """How many references there are, and how many gave no sample and why. `seen` has the codes of all samples."""
 
 
-def read_truth(source: Any, field: str | None, unlabelled: float | None, like: Scene) -> Truth:
-    """`like` is the scene or the map that the references are to lie on."""
-    path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-
-    def choose(fields: list[str]) -> str:
-        return _choose_field(fields, field, path)
-
-    if path.lower().endswith((".csv", ".tsv", ".txt")):
-        return _Features(path, read_points(path, choose), unlabelled, like)
-    if path.lower().endswith(VECTOR_SUFFIXES):
-        return _Features(path, read_vectors(path, "--reference", choose), unlabelled, like)
+def read_truth(
+    source: Any, field: str | None, unlabelled: float | None, like: Scene, resources: Resources, taken: Need
+) -> Truth:
+    """`like` is the scene or the map that the references are to lie on. `taken` is the memory that the caller needs."""
+    if vectors.holds_vectors(source):
+        found = vectors.read(source, "--reference", resources, taken, functools.partial(_choose_field, field))
+        return _Features(found, unlabelled, like)
     if field is not None:
         raise UsageError("--field names a column of points or polygons, but the reference is a raster")
     return _Raster(describe_map(source), unlabelled, like)
 
 
-def _choose_field(fields: list[str], wanted: str | None, path: str) -> str:
+def _choose_field(wanted: str | None, fields: list[str], path: str) -> str:
     if wanted is not None:
         found = [wanted] if wanted in fields else [each for each in fields if each.lower() == wanted.strip().lower()]
     else:
-        found = [each for each in fields if each.lower() not in _ID_FIELDS]
-        found = [each for each in found if each.lower() in _USUAL_FIELDS] or found
+        tiers = ([each for each in fields if re.fullmatch(names, each, re.IGNORECASE)] for names in _LIKELY_FIELDS)
+        found = next(filter(None, tiers), [])
     if len(found) != 1:
         problem = "does not show which field holds the labels" if wanted is None else f"has no one field {wanted!r}"
         raise InputError(
@@ -84,44 +93,42 @@ def _choose_field(fields: list[str], wanted: str | None, path: str) -> str:
 
 
 def _as_label(value: Any, unlabelled: float | None) -> str | None:
-    if value is None or value != value:
-        return None
-    text = str(int(value)) if isinstance(value, float) and value.is_integer() else " ".join(str(value).split())
-    return None if not text or (unlabelled is not None and text == f"{unlabelled:g}") else text
+    text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(str(value).split()))
+    return None if value is None or IS_MISSING.fullmatch(text) or to_number(text) == unlabelled else text
 
 
 class _Features(Truth):
-    """A code is a feature's number. Where polygons overlap, the later counts."""
+    """A point's code is that of its label, and a polygon's follows those. Where polygons overlap, the later counts."""
 
-    def __init__(self, name: str, found: Vectors, unlabelled: float | None, like: Scene) -> None:
-        super().__init__(name, found.files)
-        grid, crs = like.grid, like.grid.georeference.crs
-        if not len(found.points) and not found.polygons:
-            raise InputError(f"{name} holds no point and no polygon")
-        if grid.georeference.transform is None:
-            raise InputError(f"{like.name} has no geotransform, so {name} cannot be placed on it")
-        self._labels = [_as_label(value, unlabelled) for value in found.values]
-        with np.errstate(invalid="ignore"):
-            cols, rows = np.floor(grid.to_pixels(placed_points(found.points, found.crs, crs, name, like.name))).T
+    def __init__(self, found: "Vectors", unlabelled: float | None, like: Scene) -> None:
+        from kmr.inputs.vectors.placing import as_outlines, meeting, placed
+
+        super().__init__(found.name, found.files)
+        self.memory = vectors.LIBRARIES + Need(resident=found.memory)
+        grid, here = like.grid, placed(found, like.grid, like.name)
+        self._labels, self._label_of = [_as_label(value, unlabelled) for value in found.values], found.codes
+        cols, rows = np.floor(grid.to_pixels(here.points)).T
         inside = np.flatnonzero(_is_within(cols, rows, grid))
-        inside = inside[np.argsort(rows[inside], kind="stable")]
-        self._cols, self._codes = grid.cols, found.point_features[inside]
-        self._rows, self._places = (
-            rows[inside],
-            rows[inside].astype(np.int64) * grid.cols + cols[inside].astype(np.int64),
+        places = rows[inside].astype(np.int64) * grid.cols + cols[inside].astype(np.int64)
+        order = np.argsort(places, kind="stable")
+        self._cols, self._places, self._codes = (
+            grid.cols,
+            places[order],
+            found.codes[here.point_features[inside[order]]],
         )
-        self._on_grid = np.zeros(len(self._labels), bool)
-        if found.polygons:
-            area = Area(name, found.polygons, found.polygon_features.tolist(), found.crs, ()).placed_in(crs, like.name)
-            self.reader = PolygonReader(area.polygons, grid, values=area.features, background=NO_LABEL)
-            corners = grid.to_pixels(np.array([polygon[0][0] for polygon in area.polygons]).reshape(-1, 2))
-            self._on_grid[np.array(area.features, np.int64)[_is_within(corners[:, 0], corners[:, 1], grid)]] = True
+        self._is_located, self._is_sampled, self._is_on_map = np.zeros((3, len(found.codes)), bool)
+        self._is_located[found.point_features] = self._is_located[found.polygon_features] = True
+        self._is_sampled[here.point_features[inside]] = True
+        if len(here.polygons):
+            codes = here.polygon_features + len(self._labels)
+            self.reader = PolygonReader(as_outlines(here.polygons), grid, values=codes, background=NO_LABEL)
+            self._is_on_map[here.polygon_features[meeting(here.polygons, grid)]] = True
 
     def label(self, code: int) -> str | None:
-        return self._labels[code]
+        return self._labels[code if code < len(self._labels) else self._label_of[code - len(self._labels)]]
 
     def samples(self, rows: range, handles: Handles) -> tuple[Array, Array]:
-        own = slice(*np.searchsorted(self._rows, [rows.start, rows.stop]))
+        own = slice(*np.searchsorted(self._places, [rows.start * self._cols, rows.stop * self._cols]))
         places, codes = self._places[own] - rows.start * self._cols, self._codes[own]
         if not self.reader:
             return places, codes
@@ -129,10 +136,15 @@ class _Features(Truth):
         return np.append(places, np.flatnonzero(is_covered)), np.append(codes, more)
 
     def left_out(self, seen: Array, handles: Handles) -> dict[str, int]:
-        has_label = np.array([label is not None for label in self._labels], bool)
-        missed = has_label.copy()
-        missed[seen] = False
-        kinds = {"outside": missed & ~self._on_grid, "too_small": missed & self._on_grid, "unlabelled": ~has_label}
+        has_label = np.array([label is not None for label in self._labels], bool)[self._label_of]
+        missed = has_label & self._is_located & ~self._is_sampled
+        missed[seen[seen >= len(self._labels)] - len(self._labels)] = False
+        kinds = {
+            "outside": missed & ~self._is_on_map,
+            "too_small": missed & self._is_on_map,
+            "unlabelled": ~has_label,
+            "unlocated": has_label & ~self._is_located,
+        }
         return {"references": len(has_label)} | {kind: int(found.sum()) for kind, found in kinds.items()}
 
 
@@ -171,5 +183,7 @@ class _Raster(Truth):
         """Keeps the reference's pixels that lie beyond the map."""
         grid = self._like.grid
         ours, theirs = grid.georeference.crs, self._own.grid.georeference.crs
-        outline = placed_points(grid.rim(), ours, theirs or ours, self._like.name, self.name)
-        return PolygonReader([[outline]], self._own.grid, keeps_outside=True)
+        outline = reprojected(grid.rim(), ours, theirs) if ours and theirs else grid.rim()
+        outline = outline[np.isfinite(outline[:, 0])]
+        outline = np.vstack([outline, outline[:1]])
+        return PolygonReader(Outlines.of([[outline]]), self._own.grid, 0, background=1)

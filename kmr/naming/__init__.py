@@ -16,7 +16,7 @@ from kmr.options import PIXEL_OPTIONS, Options, split_settings
 from kmr.outputs.model import Model
 from kmr.outputs.publish import single_file
 from kmr.parsing import flag, path_or_same
-from kmr.pipeline.budget import VECTOR_READER
+from kmr.pipeline.budget import run_need
 from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import apply_model, tally_stored
@@ -45,11 +45,12 @@ def make_legend(
     ):
         raise UsageError(f"{flag(idle[0])} has no effect without --scene")
     draft, report = Draft(request.model), dict[str, Any](notes=[])
-    if reference is not None:
-        request = replace(request, overhead=VECTOR_READER.resident)
     spectra = None if library is None else read_library(path_or_same(library))
     described = None if scene is None else request.describe(scene)
-    truth = read_truth(reference, field, unlabelled, described) if described and reference is not None else None
+    truth = None
+    if described and reference is not None:
+        truth = read_truth(reference, field, unlabelled, described, request.resources, run_need(described, request))
+        request = replace(request, overhead=truth.memory.resident)
     inputs = [file for source in (described, truth, spectra) if source for file in source.files]
     with contextlib.ExitStack() as stack:
         # The model itself may be replaced, so that a legend can be edited in place.

@@ -9,11 +9,9 @@ from kmr.inputs.crossing import cross
 from kmr.inputs.opening import describe_map
 from kmr.inputs.readers.labels import LabelReader
 from kmr.inputs.truth import read_truth
-from kmr.inputs.vectors import VECTOR_SUFFIXES
 from kmr.measures.accuracy import accuracy, match_classes, name_key
 from kmr.options import Resources
-from kmr.pipeline.budget import VECTOR_READER
-from kmr.pipeline.map_reading import reading, strips_of
+from kmr.pipeline.map_reading import reading, reading_need, strips_of
 from kmr.pipeline.result import Result
 
 _SCIPY = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
@@ -28,10 +26,9 @@ def assess(
     else:
         scene = describe_map(classes)
         categories = category_names(scene)
-    reader, truth = LabelReader(scene, None), read_truth(reference, field, unlabelled, scene)
-    is_vector = any(file.lower().endswith(VECTOR_SUFFIXES) for file in truth.files)
-    libraries = _SCIPY + (VECTOR_READER if is_vector else Need())
-    with reading([reader, truth.reader or reader], resources, scene.name, libraries) as threads:
+    reader = LabelReader(scene, None)
+    truth = read_truth(reference, field, unlabelled, scene, resources, reading_need([reader]) + _SCIPY)
+    with reading([reader, truth.reader or reader], resources, scene.name, _SCIPY + truth.memory) as threads:
         crossing = cross(truth, strips_of(reader), threads, scene.name)
 
     labels, notes = crossing.labels, [crossing.describe_census()]

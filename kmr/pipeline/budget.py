@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kmr.engine.memory import MEGABYTE, Budget, Need, divide
+from kmr.engine.memory import MEGABYTE, PROGRAM, Budget, Need, divide
+from kmr.inputs import vectors
 from kmr.inputs.loading import block_need
 from kmr.inputs.matching import BandSet
 from kmr.inputs.opening import describe_map
@@ -17,11 +18,7 @@ from kmr.outputs.catalogue import wanted_outputs
 from kmr.pipeline.request import Request
 from kmr.platform.limits import available_memory, available_threads
 
-PROGRAM = Need(resident=265 * MEGABYTE)
-"""Python, GDAL and LLVM, and the compiler as on a first run."""
 _DASK_CLIENT = Need(resident=60 * MEGABYTE)
-VECTOR_READER = Need(resident=110 * MEGABYTE, address_space=400 * MEGABYTE)
-"""pyogrio, with a GDAL of its own, and shapely."""
 _CUBE_READER = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
 
 
@@ -59,7 +56,7 @@ def run_need(scene: Scene, request: Request) -> Need:
         working += preprocessing_need(scene.shape)
     program = PROGRAM + Need(resident=request.overhead) + (_DASK_CLIENT if request.resources.scheduler else Need())
     if request.area:
-        program += VECTOR_READER
+        program += vectors.LIBRARIES + Need(resident=request.area.memory)
     if set(scene.drivers) & {"netCDF", "HDF5", "Zarr"}:
         program += _CUBE_READER
     return program + block_need(scene.reader) + Need.in_turn(loading_need(scene), working)

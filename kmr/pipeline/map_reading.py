@@ -33,16 +33,16 @@ def strips_of(reader: Reader) -> Iterator[Strip]:
         yield span, functools.partial(reader.fetch, Window((0,), span, reader.whole.cols))
 
 
+def reading_need(readers: Sequence[Reader]) -> Need:
+    """Each thread holds a strip of the first reader, and reads from any."""
+    pixels = min(readers[0].grid.rows, strip_height(readers[0])) * readers[0].grid.cols
+    return _PROGRAM + Need(per_thread=_BYTES_PER_PIXEL * pixels) + Need.largest(each.memory() for each in readers)
+
+
 @contextlib.contextmanager
 def reading(readers: Sequence[Reader], resources: Resources, name: str, libraries: Need) -> Iterator[Threads]:
-    """As many threads as the limit has room for, if each holds a strip of the first reader and reads from any."""
-    pixels = min(readers[0].grid.rows, strip_height(readers[0])) * readers[0].grid.cols
-    need = (
-        _PROGRAM
-        + libraries
-        + Need(per_thread=_BYTES_PER_PIXEL * pixels)
-        + Need.largest(each.memory() for each in readers)
-    )
+    """As many threads as the limit has room for."""
+    need = reading_need(readers) + libraries
     wanted = 1 if any(reader.is_sequential for reader in readers) else resources.threads or available_threads()
     budget = divide(need, resources.memory or available_memory(), wanted, name)
     with (

@@ -5,10 +5,12 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from kmr.engine.memory import PROGRAM
 from kmr.errors import InputError, UsageError, require_extra
-from kmr.inputs.area import Area, look_at
+from kmr.inputs import vectors
+from kmr.inputs.area import look_at
 from kmr.inputs.band_names import find_bands
 from kmr.inputs.bands import Band
 from kmr.inputs.centers import GivenCenters, read_centers
@@ -27,6 +29,9 @@ from kmr.outputs.model import Model
 from kmr.outputs.rgb import true_colour, wanted_bands
 from kmr.parsing import flag
 
+if TYPE_CHECKING:
+    from kmr.inputs.vectors.reading import Vectors
+
 
 @dataclass(frozen=True)
 class Request:
@@ -35,7 +40,7 @@ class Request:
     model: Model | None = None
     centers: GivenCenters | None = None
     masks: tuple[Mask, ...] = ()
-    area: Area | None = None
+    area: "Vectors | None" = None
     overhead: int = 0
     """Bytes of the memory limit that another process takes, as a batch's parent does."""
 
@@ -52,9 +57,7 @@ class Request:
         model = Model.load(options.model) if isinstance(options.model, str) else options.model
         if not isinstance(model, Model | None):
             raise UsageError(f"model takes a path or a Model, not {type(model).__name__}")
-        if not isinstance(options.aoi, str | None):
-            raise UsageError(f"aoi takes a path, not {type(options.aoi).__name__}")
-        area = None if options.aoi is None else Area.read(options.aoi)
+        area = None if options.aoi is None else vectors.read(options.aoi, "--aoi", resources, PROGRAM)
         return cls(options, resources, model, centers, tuple(map(Mask.of, options.mask)), area)
 
     @property
@@ -135,7 +138,7 @@ class Request:
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",
             "mask": masks[0] if len(masks) == 1 else masks or None,
-            "aoi": options.aoi and os.path.realpath(options.aoi),
+            "aoi": os.path.realpath(options.aoi) if isinstance(options.aoi, str) else self.area and self.area.digest(),
         }
 
     def _with_picture(self, scene: Scene, source: Any) -> Scene:

@@ -39,7 +39,7 @@ def sweep(
     widest = {"k": max(axes.k), "blur_bands": max((size for size in axes.blur_bands if size != "all"), default=None)}
     request = Request.load(*split_settings(settings | widest))
     described = request.describe(scene)
-    sources = describe_references(described, edges, labels)
+    sources = describe_references(described, edges, labels, request.resources)
     if sources:
         request = replace(request, overhead=described.grid.size * (BYTES_PER_PIXEL + 2 * len(sources)))
     request = replace(request, overhead=request.overhead + PLOTTING.resident)

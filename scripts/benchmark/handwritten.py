@@ -3,6 +3,10 @@
 import functools
 import sys
 
+import geopandas
+import numpy as np
+import rasterio
+import shapely
 from harness import arguments, best, heading, row, timed
 from scenes import Recipe
 
@@ -22,6 +26,19 @@ tiff._inflate = lambda *arguments: list(inflate(*arguments))
 """,
     "GDAL's writer": """
 import sys; sys.argv += ["--co", "ZLEVEL=1"]
+""",
+    "GDAL's rasteriser": """
+import itertools, numpy, rasterio.features
+from kmr.inputs.readers.polygons import PolygonReader
+def start(self, outlines, grid):
+    rings = numpy.split(grid.to_pixels(outlines.points), outlines.ring_starts[1:-1])
+    self.polygons = [rings[first:stop] for first, stop in itertools.pairwise(outlines.polygon_starts)]
+    self.grid, self.dtypes, self.chunk = grid, ("uint8",), (1, 1)
+def read(self, window, out, handles):
+    shapes = [{"type": "Polygon", "coordinates": polygon} for polygon in self.polygons]
+    corner = rasterio.Affine.translation(window.cols.start, window.rows.start)
+    out[0] = rasterio.features.rasterize(shapes, window.shape[1:], transform=corner, dtype="uint8")
+PolygonReader.__init__, PolygonReader.read = start, read
 """,
     "`numpy.savetxt`": """
 import io, numpy, kmr.outputs.table as table
@@ -50,7 +67,18 @@ CASES = [
     *(("GDAL's libdeflate, by ctypes", "`zlib.decompress`", recipe, []) for recipe in (DEFLATED, CUBE)),
     *(("Packing the maps with ISA-L", "GDAL's writer", recipe, []) for recipe in (MANY_REGIONS, TILED)),
     *(("The CSV kernel", library, MANY_REGIONS, ["--table"]) for library in ("`numpy.savetxt`", "`pyarrow.csv`")),
+    ("Filling polygons", "GDAL's rasteriser", MANY_REGIONS, ["--aoi", "coast.fgb"]),
 ]
+
+
+def write_coast(path, scene, vertices=500_000):
+    """A ragged outline over most of a scene."""
+    with rasterio.open(scene) as dataset:
+        angles = np.linspace(0, 2 * np.pi, vertices)
+        radii = 0.45 + 0.003 * np.sin(900 * angles)
+        pixels = (0.5 + radii * np.cos(angles)) * dataset.width, (0.5 + radii * np.sin(angles)) * dataset.height
+        geopandas.GeoSeries([shapely.Polygon(np.transpose(dataset.transform * pixels))], crs=dataset.crs).to_file(path)
+    return path
 
 
 def main():
@@ -65,6 +93,8 @@ def main():
             "--overwrite",
             "-q",
         ]
+        if "--aoi" in options:
+            options = ["--aoi", write_coast(settings.work / options[1], command[1])]
         ours, theirs = (
             best(settings.repeats, functools.partial(timed, sys.executable, "-c", START % code, *command, *options))
             for code in ("", REPLACEMENTS[library])

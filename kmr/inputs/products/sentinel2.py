@@ -13,7 +13,7 @@ from kmr.inputs.band_names import SENTINEL2
 from kmr.inputs.bands import Band
 from kmr.inputs.grid import Grid
 from kmr.inputs.products.product import Layer, Product, beside, read_metadata
-from kmr.inputs.readers.polygons import Polygon, PolygonReader
+from kmr.inputs.readers.polygons import Outlines, PolygonReader
 
 _LEFT_OUT = ("B01", "B09", "B10")
 """The 60 m bands, which are for the atmosphere."""
@@ -107,11 +107,11 @@ def _finest_files(root: ElementTree.Element, metadata: str) -> dict[str, str]:
 
 def _clear_of_outlines(file: str, grid: Grid) -> PolygonReader:
     """The file holds opaque clouds and cirrus, in the tile's CRS."""
-    polygons: list[Polygon] = [
+    polygons = [
         [
             np.array((ring.text or "").split(), float).reshape(-1, int(ring.get("srsDimension", 2)))[:, :2]
             for ring in polygon.iterfind(".//{*}posList")
         ]
         for polygon in _parse(file).iterfind(".//{*}Polygon")
     ]
-    return PolygonReader(polygons, grid, keeps_outside=True)
+    return PolygonReader(Outlines.of(polygons), grid, 0, background=1)
