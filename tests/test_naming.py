@@ -133,9 +133,47 @@ def in_rows(folder):
     return folder / "lib.CSV"
 
 
-@pytest.mark.parametrize(
-    "write", [envi_library, lambda folder: envi_library(folder).with_suffix(".hdr"), in_columns, in_rows]
-)
+def with_ids_and_a_total(folder):
+    rows = [["sample_id", "date", "class", *WAVELENGTHS]]
+    rows += [[f"S{n}", "2020-01-01", name, *values] for n, (name, values) in enumerate(CURVES.items())]
+    rows += [["Total", "", "", *sum(CURVES.values())]]
+    (folder / "lib.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    return folder / "lib.csv"
+
+
+def envi_plot(folder):
+    titles = "".join(f"Column {n}: {name}~~{n}\n" for n, name in enumerate(["Wavelength", *CURVES], 1))
+    table = np.column_stack([WAVELENGTHS, *CURVES.values()])
+    np.savetxt(folder / "lib.txt", table, "%12.6f", header=f"ENVI ASCII Plot File [Thu]\n{titles[:-1]}", comments="")
+    return folder / "lib.txt"
+
+
+def ecostress(folder):
+    """Each file has wavelengths of its own, which may fall."""
+    (folder / "lib").mkdir()
+    for n, (name, values) in enumerate(CURVES.items()):
+        heading = f"Name: {name}\nParticle Size: 45 \xb5m\nX Units: Wavelength (micrometers)\nFirst X Value: 2.5\n"
+        table = np.column_stack([WAVELENGTHS / 1000, 100 * values])[::-1][: len(values) - n % 2]
+        np.savetxt(
+            folder / f"lib/{n}.spectrum.txt", table, "%.4f", "\t", header=heading, comments="", encoding="latin-1"
+        )
+        (folder / f"lib/{n}.ancillary.txt").write_text(f"Name: {name}\nChemistry: none\n")
+    return folder / "lib"
+
+
+def usgs(folder):
+    (folder / "lib/ChapterV").mkdir(parents=True)
+    files = {"splib07a_Wavelengths_ASD.txt": ("Wavelengths ASD 0.35-2.5 microns", WAVELENGTHS / 1000)}
+    files |= {f"ChapterV/splib07a_{name}.txt": (name, values) for name, values in CURVES.items()}
+    for file, (title, values) in files.items():
+        np.savetxt(folder / "lib" / file, values, "% .7e", header=f" splib07a Record=23: {title}  ", comments="")
+    return folder / "lib"
+
+
+LIBRARIES = [envi_library, lambda folder: envi_library(folder).with_suffix(".hdr"), in_columns, in_rows]
+
+
+@pytest.mark.parametrize("write", [*LIBRARIES, with_ids_and_a_total, envi_plot, ecostress, usgs])
 @pytest.mark.parametrize(
     ("name", "settings"), [("farm.tif", {"method": "spatial"}), ("farm_cube.hdr", {"standardize": True})]
 )
@@ -153,6 +191,19 @@ def test_by_a_library(tmp_path, write, name, settings):
         assert [(each["angle"], each["name"]) for each in (match, *match["runners_up"])] == [
             (pytest.approx(angle, abs=0.4), name) for angle, name in expected
         ]
+
+
+def test_a_class_with_no_close_match_stays_unnamed(tmp_path):
+    plain = kmr.segment(SAMPLES / "farm_cube.hdr", k=6)
+    names = kmr.legend(plain.model, library=usgs(tmp_path) / "ChapterV/splib07a_leaf.txt").names
+    assert names[plain.classes[25, 49] - 1].startswith("class ") and "leaf" in names
+
+
+def test_names_in_another_encoding_are_refused(tmp_path):
+    path = in_rows(tmp_path)
+    path.write_bytes(path.read_text().replace("leaf", "forêt").encode("cp1252"))
+    with pytest.raises(kmr.InputError, match="UTF-8"):
+        kmr.legend(kmr.fit(SAMPLES / "farm_cube.hdr"), library=path)
 
 
 def test_a_library_is_compared_in_physical_values(tmp_path):

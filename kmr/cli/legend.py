@@ -28,7 +28,7 @@ _EDITS = {
 )
 @click.option("--scene", metavar="SCENE", type=shared.FILE, multiple=True, help="Repeat it for each file of a stack.")
 @shared.options(shared.truth, shared.unlabelled)
-@click.option("--library", metavar="FILE", type=shared.FILE, help="A spectral library, as ENVI or CSV.")
+@click.option("--library", metavar="FILE", type=shared.FILE, help="A spectral library: a file, or a folder of spectra.")
 @shared.settings(*(name for name in PIXEL_OPTIONS if name != "bands"), "max_reject")
 @shared.options(shared.resources, shared.overwrite, shared.reporting)
 def command(model: str, output: str | None, scene: tuple[str, ...], **settings: Any) -> None:

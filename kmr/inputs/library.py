@@ -1,4 +1,4 @@
-"""Read a spectral library: ENVI's, or a CSV with a spectrum in each column or in each row."""
+"""Read a spectral library: ENVI's, a table with a spectrum in each column or row, or a folder of single spectra."""
 
 import itertools
 import os
@@ -12,7 +12,8 @@ from kmr.files.access import open_file
 from kmr.files.documents import read_text
 from kmr.inputs.bands import to_nanometres
 from kmr.inputs.formats import envi
-from kmr.inputs.tables import MEANT_AS_NUMBER, read_number, split_rows
+from kmr.inputs.spectrum_files import Spectrum, spectra_in_text
+from kmr.inputs.tables import IS_MISSING, MEANT_AS_NUMBER, SUMMING_WORDS, read_number, split_rows
 from kmr.kernels.records import Array
 
 MOST_VALUES = 50_000_000
@@ -20,32 +21,69 @@ _NOT_A_MATERIAL = re.compile(r"(wavelengths?|resolution|bandpass|fwhm|error ?bar
 """USGS libraries list these among their spectra."""
 _WAVELENGTH_WORDS = re.compile(r"(wave ?lengths?|wl|wvl|lambda|λ|nm|[uµ]m|microns?)(\b|_).*", re.IGNORECASE)
 _WAVELENGTH_CELL = re.compile(r"[xX]?(\d+(?:[.,]\d+)?) ?(nm|[uµ]m)?")
-_BLANK = re.compile(r"|-|#?n/?a|nan|null", re.IGNORECASE)
+_NAME_HEADINGS = (r"class(_?name)?|label|material|cover|land_?cover|species", r"(.*[_ ])?name", r".*")
+"""From the likeliest to head the column of names."""
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """Some spectra that share their wavelengths."""
+
+    names: list[str]
+    values: Array
+    """A row each, with NaN where a value is missing."""
+    wavelengths: Array | None
+    """Nanometres."""
 
 
 @dataclass(frozen=True)
 class Library:
     name: str
-    names: list[str]
-    spectra: Array
-    """A row each, with NaN where a value is missing."""
-    wavelengths: Array | None
-    """Nanometres."""
+    parts: list[Spectra]
     files: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for part in self.parts for name in part.names]
 
 
 def read_library(path: str) -> Library:
-    if not os.path.isfile(path):
+    """In a folder, each text file that holds a spectrum as USGS, ECOSTRESS or ENVI write them counts."""
+    if os.path.isdir(path):
+        listed = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names if name[0] != ".")
+        files = sorted(file for file in listed if file.lower().endswith(_TEXT_SUFFIXES))
+        parts = [_of_spectrum(file, each) for file in files for each in spectra_in_text(file) or ()]
+    elif not os.path.isfile(path):
         raise InputError(f"cannot read {path}: it is not a file")
-    found = _from_table(path) if path.lower().endswith((".csv", ".tsv", ".txt")) else _from_envi(path)
-    kept = [row for row, name in enumerate(found.names) if not _NOT_A_MATERIAL.match(name)]
-    spectra = np.where(abs(found.spectra) < 1e30, found.spectra, np.nan)[kept]  # USGS marks a gap with -1.23e34.
-    if not spectra.size:
+    elif not path.lower().endswith(_TEXT_SUFFIXES):
+        parts, files = _from_envi(path)
+    elif (spectra := spectra_in_text(path)) is not None:
+        parts, files = [_of_spectrum(path, each) for each in spectra], [path]
+    else:
+        parts, files = [_from_table(path)], [path]
+    parts = [part for part in map(_materials_of, parts) if part.values.size]
+    if not parts:
         raise InputError(f"{path} holds no spectrum")
-    return Library(path, [found.names[row] for row in kept], spectra, found.wavelengths, found.files)
+    if any("\N{REPLACEMENT CHARACTER}" in name for part in parts for name in part.names):
+        raise InputError(f"{path} has names that are not UTF-8: save it as UTF-8")
+    return Library(path, parts, tuple(files))
 
 
-def _from_envi(path: str) -> Library:
+def _of_spectrum(path: str, spectrum: Spectrum) -> Spectra:
+    return Spectra([spectrum.name], spectrum.values[None], _in_nanometres(path, spectrum.wavelengths.tolist(), ""))
+
+
+def _materials_of(found: Spectra) -> Spectra:
+    kept = [
+        n for n, name in enumerate(found.names) if not (_NOT_A_MATERIAL.match(name) or SUMMING_WORDS.fullmatch(name))
+    ]
+    values = np.where(abs(found.values) < 1e30, found.values, np.nan)  # USGS marks a gap with -1.23e34.
+    kept = kept or [n for n, name in enumerate(found.names) if not _NOT_A_MATERIAL.match(name)]
+    return Spectra([found.names[row] for row in kept], values[kept], found.wavelengths)
+
+
+def _from_envi(path: str) -> tuple[list[Spectra], list[str]]:
     header = envi.read_header(path) if envi.is_header(path) else envi.header_of(path)
     if not header or "spectral library" not in header.file_type:
         raise InputError(f"{path} is neither a CSV nor an ENVI spectral library with its header beside it")
@@ -68,18 +106,18 @@ def _from_envi(path: str) -> Library:
     if listed and len(listed) != bands:
         raise InputError(f"{header.path} has {bands:,} samples, but 'wavelength' lists {len(listed):,}")
     wavelengths = _in_nanometres(path, listed, header.fields.get("wavelength units", "")) if listed else None
-    return Library(path, names, spectra, wavelengths, (header.path, data))
+    return [Spectra(names, spectra, wavelengths)], [header.path, data]
 
 
-def _from_table(path: str) -> Library:
-    rows = _wavelengths_first(split_rows(read_text(path)))
+def _from_table(path: str) -> Spectra:
+    rows = _wavelengths_first(split_rows(read_text(path, errors="replace")))
     first = next((n for n, (_, cells) in enumerate(rows) if _is_across(cells) or _is_down(cells)), None)
     if first is None or not (first or _is_across(rows[0][1])):
         raise InputError(f"{path} needs a heading, and wavelengths either down its first column or across that heading")
     if is_across := _is_across(rows[first][1]):
         rows, heading = rows[first + 1 :], rows[first][1]
     else:
-        rows, heading = rows[first:], rows[first - 1][1]
+        rows, heading = [row for row in rows[first:] if not SUMMING_WORDS.fullmatch(row[1][0])], rows[first - 1][1]
     width = max(n for n, cell in enumerate(heading, 1) if cell)
     if long := [line for line, cells in rows if any(cells[width:])]:
         raise InputError(f"{path}, line {long[0]}, has more cells than the heading")
@@ -87,14 +125,24 @@ def _from_table(path: str) -> Library:
     columns = [n for n in range(1, width) if any(MEANT_AS_NUMBER.fullmatch(cells[n]) for _, cells in rows)]
     columns = [n for n in columns if not is_across or _WAVELENGTH_CELL.fullmatch(heading[n])]
     values = np.array([[_value(f"{path}, line {line}", cells[n]) for n in columns] for line, cells in rows])
-    firsts, titles = [cells[0] for _, cells in rows], [heading[n] for n in columns]
+    first = _name_column(heading[:width], [cells for _, cells in rows]) if is_across else 0
+    firsts = [cells[0] if SUMMING_WORDS.fullmatch(cells[0]) else cells[first] for _, cells in rows]
+    titles = [heading[n] for n in columns]
     names, listed, spectra = (firsts, titles, values) if is_across else (titles, firsts, values.T)
     matches = [_WAVELENGTH_CELL.fullmatch(cell) for cell in listed]
     if not all(matches) or not all(names):
         raise InputError(f"{path} needs a name for every spectrum, and a wavelength for every value")
     wavelengths = _in_nanometres(path, [float(match[1].replace(",", ".")) for match in matches if match], "")
     is_counting = np.array_equal(wavelengths, 1000 * np.arange(1, len(listed) + 1))
-    return Library(path, names, spectra, None if is_counting else wavelengths, (path,))
+    return Spectra(names, spectra, None if is_counting else wavelengths)
+
+
+def _name_column(heading: list[str], rows: list[list[str]]) -> int:
+    """Where each row is a spectrum. A column of IDs is taken only if no other holds words."""
+    about = [n for n, title in enumerate(heading) if not _WAVELENGTH_CELL.fullmatch(title)]
+    worded = [n for n in about if any(re.search(r"[^\W\d]", cells[n]) for cells in rows)]
+    worded = [n for n in worded if not re.search(r"(^|[\W_])(f?id|no|number)$", heading[n], re.IGNORECASE)]
+    return next((n for names in _NAME_HEADINGS for n in worded if re.fullmatch(names, heading[n], re.IGNORECASE)), 0)
 
 
 def _wavelengths_first(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
@@ -122,7 +170,7 @@ def _is_down(cells: list[str]) -> bool:
 
 
 def _value(where: str, cell: str) -> float:
-    return np.nan if _BLANK.fullmatch(cell) else read_number(where, cell, False)
+    return np.nan if IS_MISSING.fullmatch(cell) else read_number(where, cell, False)
 
 
 def _in_nanometres(path: str, values: list[float], units: str) -> Array:

@@ -10,7 +10,7 @@ from kmr.errors import InputError
 from kmr.inputs.band_names import LANDSAT_OLI
 from kmr.inputs.bands import Band
 from kmr.inputs.crossing import Strip, cross
-from kmr.inputs.library import Library
+from kmr.inputs.library import Library, Spectra
 from kmr.inputs.truth import Truth
 from kmr.kernels.records import Array
 from kmr.measures.spectral_angle import LEAST_BANDS, angles, resample
@@ -19,6 +19,8 @@ from kmr.naming.draft import Draft
 from kmr.outputs.legend import clean_name
 from kmr.pipeline.job import Job
 
+WIDEST_ANGLE = 20
+"""Degrees. Plants and soil lie within about 10 of a spectrum of their kind, and dark water a little further."""
 _SHOWN = 3
 """A class's best match and its runners-up."""
 _USUAL_WAVELENGTHS = dict(LANDSAT_OLI.values())
@@ -49,11 +51,15 @@ def name_by_truth(draft: Draft, truth: Truth, job: Job) -> dict[str, Any]:
 
 
 def name_by_library(draft: Draft, library: Library) -> dict[str, Any]:
-    """Each class takes the name of the spectrum at the least angle from its mean."""
+    """Each class takes the name of the spectrum at the least angle from its mean, if that is close."""
     model = draft.model
     if (spectra := model.class_spectra) is None:
         raise InputError("this model has no mean spectra to compare with the library: give --scene too")
-    theirs = _in_bands(library, model.used_bands, [band - 1 for band in model.bands], len(model.band_set.names))
+    bands, places, stored = model.used_bands, [band - 1 for band in model.bands], len(model.band_set.names)
+    theirs, names = (
+        np.vstack([_in_bands(part, library.name, bands, places, stored) for part in library.parts]),
+        library.names,
+    )
     found, matches, shared = angles(spectra, theirs), [], int((~np.isnan(theirs)).any(axis=0).sum())
     if np.isnan(found).all():
         raise InputError(
@@ -61,21 +67,25 @@ def name_by_library(draft: Draft, library: Library) -> dict[str, Any]:
         )
     for value, own in enumerate(found, 1):
         if ranked := [row for row in np.argsort(own, kind="stable")[:_SHOWN] if own[row] >= 0]:
-            best = [{"name": library.names[row], "angle": float(own[row])} for row in ranked]
-            matches.append(_adopt(draft, value, best, library.name))
+            best = [{"name": names[row], "angle": float(own[row])} for row in ranked]
+            is_close = best[0]["angle"] <= WIDEST_ANGLE
+            matches.append(_adopt(draft, value, best, library.name) if is_close else _match(value, best, False))
     note = f"compared with {len(theirs):,} spectra on {shared} of {theirs.shape[1]} bands; angles are in degrees"
-    return {"matches": matches, "notes": [note]}
+    notes = [note]
+    if far := [str(match["class"]) for match in matches if not match["is_named"]]:
+        notes.append(f"no spectrum is within {WIDEST_ANGLE} degrees of class {', '.join(far)}, which is left as it was")
+    return {"matches": matches, "notes": notes}
 
 
-def _in_bands(library: Library, bands: list[Band], places: list[int], stored: int) -> Array:
+def _in_bands(library: Spectra, name: str, bands: list[Band], places: list[int], stored: int) -> Array:
     """The library's spectra in the used bands, which are at `places` among so many `stored` ones."""
     ours = [band.wavelength or _USUAL_WAVELENGTHS.get((band.common_name or "").removesuffix("08")) for band in bands]
     if library.wavelengths is not None and None not in ours:
-        return resample(library.spectra, library.wavelengths, np.array(ours, np.float64))
-    if (count := library.spectra.shape[1]) not in (len(places), stored):
-        lacking = "the model's bands have" if None in ours else f"{library.name} has"
+        return resample(library.values, library.wavelengths, np.array(ours, np.float64))
+    if (count := library.values.shape[1]) not in (len(places), stored):
+        lacking = "the model's bands have" if None in ours else f"{name} has"
         raise InputError(f"{lacking} no wavelengths, so spectra must have {len(places)} values and not {count}")
-    return library.spectra if count == len(places) != stored else library.spectra[:, places]
+    return library.values if count == len(places) != stored else library.values[:, places]
 
 
 def _adopt(draft: Draft, value: int, ranked: list[dict[str, Any]], source: str) -> dict[str, Any]:
@@ -83,4 +93,8 @@ def _adopt(draft: Draft, value: int, ranked: list[dict[str, Any]], source: str) 
         draft.name(value - 1, clean_name(ranked[0]["name"]))
     except ValueError as error:
         raise InputError(f"{source}: {error}") from error
-    return {"class": value, **ranked[0], "runners_up": ranked[1:]}
+    return _match(value, ranked, True)
+
+
+def _match(value: int, ranked: list[dict[str, Any]], is_named: bool) -> dict[str, Any]:
+    return {"class": value, **ranked[0], "is_named": is_named, "runners_up": ranked[1:]}
