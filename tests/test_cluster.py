@@ -10,7 +10,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from products import sentinel2
@@ -31,6 +31,7 @@ from support import (
 )
 
 import kmr
+from kmr.engine.dask_client import ClosedByHand
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def cluster(tmp_path_factory):
         return processes[-1]
 
     def add_worker():
-        with Client(address) as client:
+        with ClosedByHand(address) as client:
             count = len(client.nthreads())
             worker = start("worker", address, "--nthreads", "1", "--no-nanny", "--memory-limit", "2GB")
             client.wait_for_workers(count + 1, timeout=120)

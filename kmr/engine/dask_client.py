@@ -24,6 +24,13 @@ _logger = logging.getLogger("distributed")
 _log_level = SharedSetting(lambda: _logger.level, _logger.setLevel)
 
 
+class ClosedByHand(Client):
+    """Dask's client closes again when it is collected. If another is starting just then, both wait for one lock."""
+
+    def __del__(self) -> None:
+        pass
+
+
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[Any]:
     with _log_level.set_to(logging.CRITICAL), ignoring_warnings(VersionMismatchWarning):
@@ -40,7 +47,7 @@ def connect(address: str) -> Iterator[Any]:
 
 def _client(address: str) -> Any:
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return ClosedByHand(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         if address.startswith("tls://") and not distributed.Security().tls_ca_file:
             raise KmrError(
