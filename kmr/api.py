@@ -9,7 +9,7 @@ from kmr.errors import UsageError
 from kmr.files import names
 from kmr.inputs.area import OutsideError
 from kmr.inputs.scene import Scene
-from kmr.options import FURTHER_OUTPUTS, split_settings
+from kmr.options import split_settings
 from kmr.outputs.model import Model
 from kmr.outputs.publish import single_file
 from kmr.parsing import flag
@@ -31,7 +31,8 @@ from kmr.settings import (
     documented,
 )
 
-_FILE_OPTIONS = (*FURTHER_OUTPUTS, "co")
+_FILE_OPTIONS = {"table": "band_stats", "polygons": "simplify", "preview": None, "co": None}
+"""Those that only write a file, each with an option that implies it but also has a use without files."""
 
 
 @documented
@@ -55,8 +56,9 @@ def segment(
     request = Request.load(*split_settings(settings))
     described = request.describe(scene)
     if out_dir is None:
-        if wanted := [name for name in _FILE_OPTIONS if getattr(request.options, name)]:
-            raise UsageError(f"{wanted[0]} writes a file, so it needs out_dir")
+        for name, implier in _FILE_OPTIONS.items():
+            if getattr(request.options, name) and not settings.get(implier or ""):
+                raise UsageError(f"{name} writes a file, so it needs out_dir")
         return segment_scene(described, request, None, progress)
     with open_destination(Path(out_dir), described, request, overwrite) as destination:
         destination.check()

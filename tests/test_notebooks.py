@@ -13,7 +13,7 @@ import xarray
 from matplotlib.figure import Figure
 from rasterio import Affine
 from rasterio.features import rasterize
-from support import GRID, SAMPLES, assert_classifies, assert_same_maps, make_cube, room_for, write_raster
+from support import GRID, SAMPLES, assert_classifies, assert_same_maps, make_cube, read_map, room_for, write_raster
 
 import kmr
 
@@ -125,3 +125,17 @@ def test_printing_and_plotting(scene):
     axes = result.plot(Figure().subplots())
     np.testing.assert_array_equal(axes.images[0].get_array(), result.legend.rgba[result.classes])
     assert "<sea>" in axes.get_legend().get_texts()[0].get_text()
+
+
+def test_further_results_need_no_folder(scene, out, many_blocks):
+    import geopandas
+
+    settings = {"confidence": True, "band_stats": True, "simplify": 45, "min_size": 9}
+    held, written = kmr.segment(scene, **settings), kmr.segment(scene, out, **settings)
+    expected = geopandas.read_file(out / "scene_regions.gpkg")
+    for result in (held, written):
+        np.testing.assert_array_equal(result.to_xarray().confidence, read_map(out / "scene_confidence.tif"))
+        frame = result.to_geopandas()
+        assert frame.geom_equals_exact(expected.geometry, 0).all()
+        np.testing.assert_allclose(frame[["mean_b1", "std_b6"]], expected[["mean_b1", "std_b6"]], rtol=1e-8)
+    assert kmr.segment(scene).confidence is None

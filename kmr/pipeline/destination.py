@@ -27,10 +27,11 @@ class Destination:
     request: Request
 
     @property
-    def maps(self) -> list[Path]:
-        """Where the class map and the region map will be."""
-        suffixes = MapFormat.of(self.request.options).map_suffixes
-        return [self.publication.folder.absolute() / (self.stem + suffix) for suffix in suffixes]
+    def files(self) -> dict[str, Any]:
+        """Where each part of a `Result` will be."""
+        suffixes = dict(zip(("classes", "regions"), MapFormat.of(self.request.options).map_suffixes, strict=True))
+        suffixes |= {"confidence": "_confidence.tif", "band_stats": "_regions.csv"}
+        return {part: self.publication.folder.absolute() / (self.stem + suffix) for part, suffix in suffixes.items()}
 
     @property
     def planned(self) -> list[str]:

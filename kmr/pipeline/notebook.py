@@ -1,6 +1,7 @@
 """A result as the objects that notebooks work with. Each function loads only the libraries that it needs."""
 
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from kmr.kernels.records import Array
 from kmr.measures.ground import ground_of
 from kmr.measures.regions import FORM_COLUMNS, SHAPE_COLUMNS, Measurements
 from kmr.method.classifier import CLASSES
+from kmr.method.confidence import NO_CONFIDENCE
 from kmr.method.grow import grow
 from kmr.method.linear import Linear
 from kmr.options import Options
@@ -54,13 +56,19 @@ def as_dataset(result: "Result") -> Any:
         "classes": xarray.Variable(dims, result.classes, {"nodata": 0, **described}, encoding),
         "regions": xarray.Variable(dims, result.regions, {"nodata": 0}, encoding),
     }
+    if result.confidence is not None:
+        maps["confidence"] = xarray.Variable(dims, result.confidence, {"nodata": NO_CONFIDENCE}, encoding)
     return xarray.Dataset(maps, coords)
 
 
-def as_frame(result: "Result") -> Any:
-    """The blocks are gone by now, so the regions are grown again from their own map."""
+def as_frame(result: "Result", measured: Any) -> Any:
+    """The blocks are gone by now, so the regions are grown again from their own map.
+
+    `measured` has any band statistics: it is the table's columns by name, or its file.
+    """
     require_extra("notebook", "to_geopandas")
     import geopandas
+    import pandas
     import pyarrow
 
     from kmr.outputs.geopackage import region_features
@@ -70,18 +78,21 @@ def as_frame(result: "Result") -> Any:
         SpillingStore(_UNLIMITED, _UNLIMITED),
         Threads(available_threads()),
     )
-    options = Options(connectivity=result.summary["options"]["connectivity"])
+    options = Options(**{name: result.summary["options"][name] for name in ("connectivity", "simplify")})
     try:
         blocks = Blocks(cut([(ArraySource(result.regions[None]), (1, *result.regions.shape))], store), threads)
         blocks.apply(_put_maps, result.classes, result.regions)
         regions = grow(blocks, options.connectivity, name=_REGIONS)
-        table = Measurements(regions, ground_of(where.transform, where.crs), (), Linear.identity(0), 1, store)
+        shapes = Measurements(regions, ground_of(where.transform, where.crs), (), Linear.identity(0), 1, store)
         schema, batches = region_features(
-            regions, table, [*SHAPE_COLUMNS, *FORM_COLUMNS], result.legend, options, store
+            regions, shapes, [*SHAPE_COLUMNS, *FORM_COLUMNS], result.legend, options, store
         )
         frame = pyarrow.Table.from_batches(batches, schema).to_pandas()
     finally:
         threads.close()
+    if result.summary["options"]["band_stats"] and len(frame):
+        table = pandas.read_csv(measured) if isinstance(measured, Path) else pandas.DataFrame(measured)
+        frame = frame.join(table.filter(regex="^(mean|std)_"))
     frame["name"] = np.array(result.legend.names, object)[frame["class"].to_numpy()]
     crs = where.crs.to_wkt() if where.crs and where.transform is not None else None
     return geopandas.GeoDataFrame(frame, geometry=geopandas.GeoSeries.from_wkb(frame.pop("geom"), crs=crs))

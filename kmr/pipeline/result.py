@@ -1,10 +1,11 @@
 """What segmenting a scene returns."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from kmr.files.gdal import gdal_session, open_dataset
 from kmr.files.standins import Location
@@ -14,8 +15,11 @@ from kmr.inputs.opening import describe_map
 from kmr.inputs.readers.array import ArrayReader
 from kmr.inputs.scene import Scene
 from kmr.kernels.records import Array
+from kmr.method.confidence import confidence_of
 from kmr.outputs.legend import Legend
 from kmr.outputs.model import Model, legend_of
+from kmr.outputs.output import Segmentation
+from kmr.outputs.table import column_names
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +31,8 @@ class Result:
     files: list[Path]
     """The outputs, if any were written."""
     grid: Grid
-    _maps: Sequence[Array | Path]
+    _held: dict[str, Any]
+    """The maps, the confidence and the band statistics: each in memory, or as the path of its file."""
 
     def __repr__(self) -> str:
         return _notebook().as_text(self)
@@ -40,8 +45,8 @@ class Result:
         return _notebook().as_dataset(self)
 
     def to_geopandas(self) -> Any:
-        """A GeoDataFrame with a row for each region: its class and name, its measures and its outline."""
-        return _notebook().as_frame(self)
+        """A GeoDataFrame with a row for each region: its class and name, its measures and band statistics, its outline."""
+        return _notebook().as_frame(self, self._held.get("band_stats"))
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the class map with its legend and a scale bar, on new matplotlib axes or on `ax`, and return those."""
@@ -50,12 +55,21 @@ class Result:
     @functools.cached_property
     def classes(self) -> Array:
         """0 is nodata, 1 to K are classes, and K + 1 is reject. A written map is read back on first use."""
-        return _loaded(self._maps[0])
+        return _loaded(self._held["classes"])
 
     @functools.cached_property
     def regions(self) -> Array:
         """0 is nodata, and IDs from 1 follow raster order."""
-        return _loaded(self._maps[1])
+        return _loaded(self._held["regions"])
+
+    @functools.cached_property
+    def confidence(self) -> Array | None:
+        """With `confidence=True`: from 0 for a tie between two classes to 100, and 255 for nodata."""
+        if not self.summary["options"]["confidence"]:
+            return None
+        return (
+            _loaded(self._held["confidence"]) if self.summary["regions"] else np.full_like(self.classes, 255, np.uint8)
+        )
 
     @property
     def legend(self) -> Legend:
@@ -63,7 +77,7 @@ class Result:
 
     def as_scene(self, kind: str = "classes") -> Scene:
         """One of the maps, as kmr's readers see it."""
-        if isinstance(held := self._maps[kind == "regions"], Path):
+        if isinstance(held := self._held[kind], Path):
             return describe_map(held)
         reader = ArrayReader(held[None], self.grid)
         return Scene(f"the map of {kind}", kind, (Band(held.dtype.name, nodata=0),), reader)
@@ -75,6 +89,19 @@ class Result:
     @property
     def transform(self) -> Any:
         return self.grid.georeference.transform
+
+
+def held_in_memory(finished: Segmentation) -> dict[str, Any]:
+    """What a `Result` needs of a run that writes no files."""
+    options, regions = finished.options, finished.regions
+    held: dict[str, Any] = dict(zip(("classes", "regions"), regions.whole_maps(), strict=True))
+    if options.confidence and regions.count:
+        held["confidence"] = np.concatenate(list(regions.blocks.map(confidence_of, finished.classifier)))
+    if options.band_stats and regions.count:
+        held["band_stats"] = dict(
+            zip(column_names(finished), np.concatenate(list(finished.measurements)).T, strict=True)
+        )
+    return held
 
 
 def _loaded(held: Array | Path) -> Array:

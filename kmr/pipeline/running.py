@@ -23,7 +23,7 @@ from kmr.outputs.output import Segmentation
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
 from kmr.pipeline.request import Request
-from kmr.pipeline.result import Result
+from kmr.pipeline.result import Result, held_in_memory
 from kmr.pipeline.summary import describe_fit, summarise, summarise_clouded
 
 
@@ -38,15 +38,16 @@ def segment_scene(
     began = time.perf_counter()
     with open_job([scene], request, progress) as job:
         model, regions, summary = _nothing_to_classify(job) if job.is_clouded else _segment(job)
+        finished = Segmentation(scene, request.options, model, regions, summary, job.store, job.reporting)
         if destination:
-            destination.write(Segmentation(scene, request.options, model, regions, summary, job.store, job.reporting))
-        maps = destination.maps if destination else regions.whole_maps()
+            destination.write(finished)
+        held = destination.files if destination else held_in_memory(finished)
     if before_publishing:
         before_publishing()
     scene.require_unchanged()
     timings = job.blocks.monitor.seconds | {"total": time.perf_counter() - began}
     summary |= {"timings": {name: round(seconds, 4) for name, seconds in timings.items()}, "outputs": []}
-    return Result(model, summary, destination.publish(summary) if destination else [], scene.grid, maps)
+    return Result(model, summary, destination.publish(summary) if destination else [], scene.grid, held)
 
 
 def fit_scenes(
