@@ -108,8 +108,7 @@ def fit_and_report(
 ) -> tuple[Model, dict[str, Any]]:
     """`fit`, with a report, and saving to `out` once that is known to be possible."""
     request = Request.load(*split_settings(settings))
-    if unused := settings.keys() - FitSettings.__annotations__.keys():
-        raise UsageError(f"{flag(min(unused))} has no effect on a fit")
+    _refuse_idle(settings, FitSettings, "a fit")
     if not scenes:
         raise UsageError("a fit needs at least one scene")
     described = _describe_together([scenes] if request.options.mosaic else scenes, request)
@@ -156,8 +155,7 @@ def legend(
     from kmr.naming import make_legend
     from kmr.naming.edits import Edits
 
-    if unused := settings.keys() - LegendSettings.__annotations__.keys():
-        raise UsageError(f"{flag(min(unused))} has no effect on a legend")
+    _refuse_idle(settings, LegendSettings, "a legend")
     evidence: dict[str, Any] = {"reference": reference, "field": field, "unlabelled": unlabelled, "library": library}
     edits = Edits.parse(name, join, color, split)
     return make_legend(model, edits=edits, scene=scene, progress=progress, **evidence, **settings)[0]
@@ -203,6 +201,7 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
     Args:
         scene, progress: As for `segment`.
     """
+    _refuse_idle(settings, InfoSettings, "info")
     request = Request.load(*split_settings(settings))
     described = request.describe(scene)
     with open_job([described], request, progress) as job:
@@ -233,6 +232,11 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
             for number, band in enumerate(described.bands, 1)
         ],
     }
+
+
+def _refuse_idle(settings: Mapping[str, Any], accepted: type, task: str) -> None:
+    if idle := settings.keys() - accepted.__annotations__.keys():
+        raise UsageError(f"{flag(min(idle))} has no effect on {task}")
 
 
 def _json_number(value: float | None) -> float | str | None:

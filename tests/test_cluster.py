@@ -176,3 +176,9 @@ def test_workers_compress_tiles_that_span_their_parts(cluster, tmp_path):
     scene = write_raster(tmp_path / "a.tif", make_cube(2, 1400, 520))
     with small_blocks(3000):
         assert_same_maps(kmr.segment(scene, tmp_path / "out", scheduler=cluster[0]), kmr.segment(scene))
+
+
+def test_a_large_graph_is_no_cause_for_a_warning(cluster, scene, out):
+    environment = os.environ | {"DASK_DISTRIBUTED__ADMIN__LARGE_GRAPH_WARNING_THRESHOLD": "100B"}
+    result = run("segment", scene, "-o", out, "-q", "--scheduler", cluster[0], env=environment)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -117,6 +117,11 @@ def test_api_errors(cube, arguments, error):
         kmr.segment(cube, **arguments)
 
 
+def test_info_refuses_what_would_have_no_effect(cube):
+    with pytest.raises(kmr.UsageError, match="-k has no effect"):
+        kmr.info(cube, k=3)
+
+
 def test_rio_plugin(scene, out):
     rio = Path(sys.executable).with_name("rio")
     subprocess.run([rio, "kmr", "segment", scene, "-o", out, "-q"], check=True)

@@ -214,3 +214,10 @@ def test_clouds_are_counted_apart_from_fill_and_from_the_area(tmp_path):
     half = np.indices(clouds.shape)[1] < np.argwhere(clouds)[:, 1].mean()
     assert kmr.segment(product, mask=half).summary["cloud_pixels"] == (clouds & half).sum()
     assert kmr.segment(product, clouds="keep").summary["cloud_pixels"] is None
+
+
+@pytest.mark.parametrize("text", ["[]", "3", '{"LANDSAT_METADATA_FILE": []}', '{"LANDSAT_METADATA_FILE": {"A": 1}}'])
+def test_json_that_is_no_mtl_file(tmp_path, text):
+    path = next(landsat(tmp_path).glob("*_MTL.json"))
+    path.write_text(text)
+    assert_refused(invoke("info", path), 1, "no MTL file")

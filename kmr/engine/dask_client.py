@@ -33,7 +33,8 @@ class ClosedByHand(Client):
 
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[Any]:
-    with _log_level.set_to(logging.CRITICAL), ignoring_warnings(VersionMismatchWarning):
+    """Dask's warnings, as of a large graph, are about choices that are kmr's and not the user's."""
+    with _log_level.set_to(logging.CRITICAL), ignoring_warnings(UserWarning), ignoring_warnings(VersionMismatchWarning):
         try:
             with _client(address) as client:
                 _require_same_versions(client, address)

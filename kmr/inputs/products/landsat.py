@@ -52,7 +52,7 @@ def read_product(metadata: str) -> Product:
         return Product(contents["LANDSAT_PRODUCT_ID"], metadata, dict(about), list(layers.values()), layers["QA_PIXEL"])
     except KeyError as error:
         raise InputError(f"{shown} is truncated or damaged: it lacks {error}") from error
-    except ValueError as error:
+    except (ValueError, IndexError) as error:
         raise InputError(f"{shown} is damaged: {error}") from error
 
 
@@ -81,12 +81,15 @@ def _parse(metadata: str) -> Groups:
     content, suffix = read_metadata(metadata), names.shown(metadata).lower().rpartition(".")[2]
     try:
         if suffix == "json":
-            return json.loads(content).get("LANDSAT_METADATA_FILE", {})
+            listed = json.loads(content)["LANDSAT_METADATA_FILE"].items()
+            return {group: {key: str(value) for key, value in items.items()} for group, items in listed}
         if suffix == "xml":
             return {
                 group.tag: {item.tag: item.text or "" for item in group} for group in ElementTree.fromstring(content)
             }
-    except (ValueError, ElementTree.ParseError) as error:
+    except (KeyError, TypeError, AttributeError):
+        return {}  # It is JSON, but of something else.
+    except (ValueError, RecursionError, ElementTree.ParseError) as error:
         raise InputError(f"{names.shown(metadata)} is truncated or damaged: {error}") from error
     groups: Groups = defaultdict(dict)
     group = ""
