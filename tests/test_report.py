@@ -14,7 +14,7 @@ from rasterio.transform import from_origin
 from support import SAMPLES, assert_refused, batch, invoke, make_cube, read_json, read_map, write_raster
 
 import kmr
-from kmr.reporting.series import date_in
+from kmr.inputs.dates import date_in, dates_in
 
 
 def table(path):
@@ -122,7 +122,28 @@ def test_what_is_missing_or_damaged_is_named(scene, out, tmp_path):
         ("ang20150422t163638", "2015-04-22"),
         ("tile_20231345_2019", "2019"),
         ("flair_1054617_6344294", None),
+        ("2021-06-01/tile_2048", "2021-06-01"),
+        ("2021/06/01/tile_2000", "2021-06-01"),
+        ("run_2024-01-05/farm_2019-03-07", "2019-03-07"),
+        ("tile_2048", None),
+        ("farm_15.03.2023", "2023-03-15"),
+        ("farm 03-15-2023", "2023-03-15"),
+        ("farm_15032023", "2023-03-15"),
+        ("farm_05-05-2023", "2023-05-05"),
+        ("farm_2Sep2023", "2023-09-02"),
+        ("farm March 5, 2023", "2023-03-05"),
+        ("denmark_2023", "2023"),
+        ("farm_june_2023", "2023-06"),
+        ("HLS.L30.T33TWL.2022165T100000.v2.0", "2022-06-14"),
     ],
 )
 def test_dates_in_names(text, date):
     assert date_in(text) == date
+
+
+def test_other_names_show_whether_the_day_comes_first(tmp_path, legend, out):
+    assert dates_in(["a_02-09-2023", "a_03-15-2023"]) == ["2023-02-09", "2023-03-15"]
+    kmr.apply(legend, write_raster(tmp_path / "farm_02-09-2023.tif", make_cube()), out)
+    assert_refused(invoke("report", out, "-o", out), 1, "farm_02-09-2023", "2023-09-02 or 2023-02-09")
+    kmr.apply(legend, write_raster(tmp_path / "farm_15-03-2023.tif", make_cube()), out)
+    assert [scene["date"] for scene in kmr.report(out, out)["scenes"]] == ["2023-03-15", "2023-09-02"]

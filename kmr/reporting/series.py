@@ -1,9 +1,7 @@
 """The finished scenes in a folder: their dates, their one legend, and which of them follow one another."""
 
-import datetime
 import os
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 
 from kmr.errors import InputError
 from kmr.files.documents import read_document
+from kmr.inputs.dates import date_in, dates_in
 from kmr.inputs.grid import Grid
 from kmr.inputs.opening import describe_map
 from kmr.inputs.scene import Scene
@@ -19,11 +18,6 @@ from kmr.outputs.model import Model
 from kmr.outputs.palette import from_hex
 from kmr.pipeline.summary import CLOUDED, FORMAT_VERSION, model_name, summary_name
 
-_DATES = [
-    re.compile(rf"(?<!\d)((?:19[7-9]|20\d)\d){rest}(?!\d)")
-    for rest in (r"[-_.]?([01]\d)[-_.]?([0-3]\d)(?:\d{4}|\d{6})?", r"[-_]([01]\d)", "")
-]
-"""A day, or else a month, or else a year."""
 _LEAST_OVERLAP = 0.5
 """Of the smaller of two scenes. Neighbouring tiles share less."""
 _PIXELS_OFF = 0.01
@@ -59,6 +53,8 @@ def find_series(folder: Path) -> list[Finished]:
             f"{others[0].name} and {first.name} have different legends, so their classes cannot be compared: "
             "make one with kmr fit, and map all scenes with kmr batch --model"
         )
+    named = dates_in(["" if each.date else each.name for each in found])
+    found = [replace(each, date=each.date or date) for each, date in zip(found, named, strict=True)]
     return sorted(found, key=lambda each: (each.date is None, each.date or "", each.name))
 
 
@@ -75,7 +71,7 @@ def _finished(path: Path, root: Path) -> Finished:
         clouds, date = summary.get("cloud_pixels"), (summary.get("product") or {}).get("date")
         cover = clouds / (clouds + summary["valid_pixels"]) if clouds else clouds
         name = os.path.relpath(path.with_name(stem), root)
-        date = date_in(date or "") or date_in(stem) or date_in(name)
+        date = date_in(date or "")
         return Finished(
             name, date, classes, legend_id, _legend(summary), cover, is_clouded, (str(path), *classes.files)
         )
@@ -89,17 +85,6 @@ def _legend(summary: dict[str, Any]) -> Legend:
     if "name" not in classes[0]:
         return Legend.plain(len(classes))
     return Legend.of([str(each["name"]) for each in classes], [from_hex(each["color"]) for each in classes])
-
-
-def date_in(text: str) -> str | None:
-    """The first that it holds, in ISO's form."""
-    for match in (match for pattern in _DATES for match in pattern.finditer(text)):
-        try:
-            datetime.date(*map(int, (*match.groups(), 1, 1)[:3]))
-        except ValueError:
-            continue
-        return "-".join(match.groups())
-    return None
 
 
 def successions(series: list[Finished]) -> list[tuple[Finished, Finished, Grid]]:
