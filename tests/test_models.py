@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from products import LANDSAT_CLEAR, landsat, landsat_cube
+from products import LANDSAT_CLEAR, landsat, landsat_cube, sentinel2
 from support import (
     SAMPLES,
     assert_refused,
@@ -168,3 +168,40 @@ def test_distances_are_between_physical_values(tmp_path, cube, options):
     assert_same_maps(result, kmr.segment(cube * scales[:, None, None] + offsets[:, None, None], **options))
     result.model.save(tmp_path / "m.json")
     assert_same_maps(kmr.apply(tmp_path / "m.json", path), result)
+
+
+@pytest.mark.parametrize("options", [{}, {"distance": "angle"}, {"reject": False}, {"method": "spatial"}])
+def test_unscaled_values_never_meet_a_model_in_silence(tmp_path, options):
+    product = landsat(tmp_path)
+    files = sorted(product.glob("*_SR_B[2-7].TIF"))
+    fitted = kmr.segment(product, **options)
+    with pytest.raises(kmr.InputError, match=r"states no scale.*2\.75e-05 and -0\.2"):
+        kmr.apply(fitted.model, files, max_reject=100)
+    assert_same_maps(kmr.apply(fitted.model, files, mask=LANDSAT_CLEAR, scale=2.75e-5, offset=-0.2), fitted)
+    with pytest.raises(kmr.InputError, match="--scale 1 --offset 0"):
+        kmr.apply(kmr.fit([files], **options), product)
+    with pytest.raises(kmr.InputError, match="states no scale"):
+        kmr.fit([product, files], **options)
+
+
+def test_values_in_other_units_where_neither_side_states_any(cube):
+    model = kmr.fit(cube, reject=False)
+    with pytest.raises(kmr.InputError, match="the model's classes are from"):
+        kmr.apply(model, cube / 255)
+    with pytest.raises(kmr.InputError, match="other units"):
+        kmr.fit([cube, cube / 1e4])
+    assert kmr.apply(model, cube / 2).summary["valid_pixels"] == 2000
+    assert_same_maps(kmr.apply(kmr.fit(cube, distance="angle"), cube / 256), kmr.segment(cube, distance="angle"))
+
+
+def test_processing_levels_are_not_mixed(tmp_path):
+    pairs = [(landsat(tmp_path), landsat(tmp_path, level=1)), (sentinel2(tmp_path), sentinel2(tmp_path, "1C"))]
+    for second, first in pairs:
+        for fitted, other in ((second, first), (first, second)):
+            document = kmr.fit(fitted, distance="angle").to_dict()
+            for stored in (document, {key: value for key, value in document.items() if key != "processing_level"}):
+                (tmp_path / "m.json").write_text(json.dumps(stored))
+                with pytest.raises(kmr.InputError, match="keep to one level"):
+                    kmr.apply(tmp_path / "m.json", other)
+        with pytest.raises(kmr.InputError, match="keep to one level"):
+            kmr.fit([first, second])

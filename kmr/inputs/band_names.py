@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kmr.errors import InputError
-from kmr.inputs.bands import Band
+from kmr.inputs.bands import SURFACE, TOP_OF_ATMOSPHERE, Band
 
 SENTINEL2 = {"B01": "coastal", "B02": "blue", "B03": "green", "B04": "red"}
 SENTINEL2 |= {"B05": "rededge1", "B06": "rededge2", "B07": "rededge3", "B08": "nir", "B8A": "nir08"}
@@ -69,7 +69,14 @@ def named(band: Band, name: str | None, stem: str = "") -> Band:
         common = (LANDSAT_OLI if landsat[1] in "89" else LANDSAT_TM).get(int(number[0]), (None,))[0]
     elif _SENTINEL2_ID.search(stem):
         common = {name_key(own): colour for own, colour in SENTINEL2.items()}.get(name_key(name), common)
-    return replace(band, name=name, common_name=band.common_name or common, is_quality=is_quality(name))
+    level = SURFACE if (name or "").upper().startswith("SR_B") else level_in(stem)
+    return replace(band, name=name, common_name=band.common_name or common, is_quality=is_quality(name), level=level)
+
+
+def level_in(text: str) -> str | None:
+    """The processing level that the ID of a Sentinel-2 or Landsat product states."""
+    found = re.search(r"(?:^|_|MSI)L(1C|2A|1TP|1GT|1GS|2SP|2SR)(?:$|_)", text)
+    return found and (SURFACE if found[1][0] == "2" else TOP_OF_ATMOSPHERE)
 
 
 def find_bands(wanted: Sequence[int | str], bands: Sequence[Band], scene: str) -> tuple[int, ...]:

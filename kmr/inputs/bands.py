@@ -8,6 +8,7 @@ import numpy as np
 
 from kmr.engine.blocks import kernel_dtype
 
+SURFACE, TOP_OF_ATMOSPHERE = "surface (Level 2)", "top of the atmosphere (Level 1)"
 _NANOMETRES = {"nm": 1, "nanometer": 1, "nanometre": 1, "um": 1e3, "µm": 1e3, "micron": 1e3, "micrometer": 1e3}
 _NANOMETRES |= {"micrometre": 1e3, "mm": 1e6, "millimeter": 1e6, "angstrom": 0.1}
 _NANOMETRES["\N{REPLACEMENT CHARACTER}m"] = 1e3  # A micro sign that was not saved as UTF-8.
@@ -33,6 +34,8 @@ class Band:
     """How the file asks viewers to show it, which may be a mere default."""
     is_quality: bool = False
     """Whether it describes the other bands, as a layer of clouds does."""
+    level: str | None = None
+    """How far a reflective band was processed, if that is known: SURFACE or TOP_OF_ATMOSPHERE."""
     is_default: bool = True
     """False for a product's bands that are used only on request."""
 

@@ -31,6 +31,8 @@ class BandSet:
     offsets: list[float | None]
     bad: list[int]
     """The bands, from 0, that a bad-band list marks."""
+    level: str | None = None
+    """See `Band.level`."""
 
     @classmethod
     def of(cls, *scenes: Scene) -> "BandSet":
@@ -38,7 +40,8 @@ class BandSet:
         facts = ("name", "common_name", "wavelength", "scale", "offset")
         columns: list[Any] = [[getattr(band, fact) for band in scenes[0].bands] for fact in facts]
         bad = {index for scene in scenes for index, band in enumerate(scene.bands) if band.good is False}
-        return cls(*columns, sorted(bad))  # type: ignore[call-arg]
+        level = next((band.level for scene in scenes for band in scene.bands if band.level), None)
+        return cls(*columns, sorted(bad), level)  # type: ignore[call-arg]
 
     def physical(self, bands: Sequence[int]) -> Linear | None:
         """From stored to physical values. None for an array, which cannot say."""
@@ -91,6 +94,8 @@ class BandSet:
             colours = self.common_names[index], bands[band].common_name
             if ours and theirs and abs(ours - theirs) > tolerance(ours):
                 raise InputError(f"{scene}: band {band + 1} has wavelength {theirs:g} nm, but {owner} has {ours:g} nm")
+            if self.level and (level := bands[band].level) and level != self.level:
+                raise InputError(f"{scene} is of the {level}, but {owner} of the {self.level}: keep to one level")
             if all(colours) and colours[0] != colours[1]:
                 raise InputError(f"{scene}: band {band + 1} is {colours[1]}, but {owner} has {colours[0]} there")
 

@@ -35,7 +35,7 @@ def _corner(first: Scene, scene: Scene) -> tuple[int, int]:
     if len(scene.bands) != len(first.bands):
         raise InputError(f"{scene.name} has {len(scene.bands)} bands, but {first.name} has {len(first.bands)}")
     for number, (ours, theirs) in enumerate(zip(first.bands, scene.bands, strict=True), 1):
-        for fact in ("nodata", "scale", "offset", "common_name"):
+        for fact in ("nodata", "scale", "offset", "common_name", "level"):
             if str(getattr(ours, fact)) != str(getattr(theirs, fact)):
                 difference = (
                     f"{fact.replace('_', ' ')} {getattr(theirs, fact)}, but {first.name} has {getattr(ours, fact)}"

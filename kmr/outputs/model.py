@@ -146,6 +146,7 @@ class Model:
         since_2 = {
             "common_names": self.band_set.common_names,
             "units": "reflectance" if self.is_reflectance else "stored",
+            "processing_level": self.band_set.level,
             "is_scaled": features.scaling is not None,
             # A change of units and back is not exact, and a model must give the very maps that its fit did.
             "as_computed": None if self.to_reported.is_identity else as_lists(fitted),

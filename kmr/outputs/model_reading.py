@@ -7,6 +7,7 @@ from typing import Any
 
 from kmr.errors import InputError
 from kmr.files.documents import read_document
+from kmr.inputs.bands import SURFACE, TOP_OF_ATMOSPHERE
 from kmr.inputs.matching import BandSet
 from kmr.method.classifier import Classifier
 from kmr.method.preprocess import Features
@@ -72,9 +73,8 @@ def _from_document(document: dict[str, Any]) -> Model:
         radii = None if within["reject_radii"] is None else own.numbers("reject_radii", (classes,), 0)
         return {key: own.numbers(key, shape, -LARGEST, LARGEST) for key in FITTED[:2]} | {"reject_radii": radii}
 
-    band_set = BandSet(
-        names, colours, wavelengths, scales, offsets, distinct("bad_bands", len(document["bad_bands"]), count).tolist()
-    )
+    bad = distinct("bad_bands", len(document["bad_bands"]), count).tolist()
+    band_set = BandSet(names, colours, wavelengths, scales, offsets, bad, _level_of(document))
     scaling = band_set.physical(bands.tolist()) if version > 1 and document["is_scaled"] else None
     features = Features(
         tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle", scaling, projection
@@ -90,6 +90,22 @@ def _from_document(document: dict[str, Any]) -> Model:
     if not computed or as_lists(converted(computed, model.to_reported, model.distance_unit)) != as_lists(stated):
         computed = converted(stated, model.to_reported.inverse(), 1 / model.distance_unit)  # Someone has edited them.
     return replace(model, classifier=replace(classifier, **computed))
+
+
+def _level_of(document: dict[str, Any]) -> str | None:
+    """A model that predates the key shows its product's level by the layers that it lists."""
+    names = set(document["band_names"])
+    if "processing_level" in document:
+        if document["processing_level"] not in (None, SURFACE, TOP_OF_ATMOSPHERE):
+            raise ValueError(f"'processing_level' should be null, {SURFACE!r} or {TOP_OF_ATMOSPHERE!r}")
+        return document["processing_level"]
+    if document.get("units") != "reflectance":
+        return None
+    if names & {"SR_B4", "SCL"}:
+        return SURFACE
+    return (
+        TOP_OF_ATMOSPHERE if names >= {"B4", "QA_PIXEL"} or (names >= {"B8A", "B10"} and "Fmask" not in names) else None
+    )
 
 
 def _with_legend(model: Model, document: dict[str, Any]) -> Model:

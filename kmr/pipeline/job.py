@@ -57,9 +57,12 @@ class Job:
     @property
     def reporting(self) -> Linear:
         """From the values that the blocks give to those that are reported: stored ones, or a product's reflectances."""
-        scene, bands = self.scenes[0], self.selection.bands
-        stored = Linear.of(*zip(*(scene.conversions.get(band, (1, 0)) for band in bands), strict=True)).inverse()
+        stored = self.conversion_of(scene := self.scenes[0]).inverse()
         return stored.then(physical) if scene.is_reflectance and (physical := self.physical) else stored
+
+    def conversion_of(self, scene: Scene) -> Linear:
+        """From a scene's stored values in the used bands to those that its blocks give."""
+        return Linear.of(*zip(*(scene.conversions.get(band, (1, 0)) for band in self.selection.bands), strict=True))
 
     @property
     def is_clouded(self) -> bool:

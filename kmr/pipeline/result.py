@@ -45,7 +45,7 @@ class Result:
         return _notebook().as_dataset(self)
 
     def to_geopandas(self) -> Any:
-        """A GeoDataFrame with a row for each region: its class and name, its measures and band statistics, its outline."""
+        """A GeoDataFrame with a row for each region: its class, name, measures, band statistics and outline."""
         return _notebook().as_frame(self, self._held.get("band_stats"))
 
     def plot(self, ax: Any = None) -> Any:

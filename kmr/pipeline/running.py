@@ -25,6 +25,7 @@ from kmr.pipeline.job import Job, open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result, held_in_memory
 from kmr.pipeline.summary import describe_fit, summarise, summarise_clouded
+from kmr.pipeline.units import require_like_values, require_one_unit, require_stated_units
 
 
 def segment_scene(
@@ -86,6 +87,8 @@ def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
     request, scene = job.request, job.scenes[0]
     if request.model:
         return request.model, apply_model(job, request.model), None
+    if len(job.scenes) > 1:
+        require_one_unit(job)
     given = request.centers.for_scene(scene, job.selection.bands) if request.centers else None
     method = prepare_method(job.stored, request.options, job.physical)
     given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))
@@ -98,10 +101,12 @@ def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
 
 def apply_model(job: Job, model: Model) -> Classes:
     """Give the blocks their class map."""
+    require_stated_units(job, model)
     with job.blocks.monitor.stage("classify"):
         classifier = model.classifier.on_bands(job.selection.bands)
         tally = classifier.apply(job.blocks)
     _require_fitting(job, 1 - tally.counts.sum() / job.valid_pixels)
+    require_like_values(job, model)
     return Classes(replace(job.stored, features=classifier.features), classifier, tally)
 
 

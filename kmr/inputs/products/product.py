@@ -8,6 +8,7 @@ from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.remote import forget
 from kmr.files.stamps import stamp_file
+from kmr.inputs.band_names import level_in
 from kmr.inputs.bands import Band
 from kmr.inputs.grid import Grid
 from kmr.inputs.layers import Choose, assemble, default_bands
@@ -45,7 +46,10 @@ class Product:
 
     def scene(self, name: str, choose: Choose, keeps_clouds: bool, is_cropped: bool) -> Scene:
         """Only the files that are needed are opened, so a download of some bands will do."""
-        bands, shown = [layer.band for layer in self.layers], names.shown(name).rstrip("/")
+        bands, shown = (
+            [replace(layer.band, level=level_in(self.stem)) for layer in self.layers],
+            names.shown(name).rstrip("/"),
+        )
         chosen = choose(bands, shown)
         used, parts = chosen or default_bands(bands), {}
 
