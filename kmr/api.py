@@ -1,6 +1,7 @@
 """The Python API, which the command line calls too. It prints nothing and never changes its input."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -112,6 +113,9 @@ def fit_and_report(
     if not scenes:
         raise UsageError("a fit needs at least one scene")
     described = _describe_together([scenes] if request.options.mosaic else scenes, request)
+    if not request.options.mosaic and (outside := len(scenes) - len(described)):
+        note = f"{outside:,} of the {len(scenes):,} scenes lie outside the area, and have no part in the fit"
+        described[0] = replace(described[0], notes=(*described[0].notes, note))
     if out is None:
         return fit_scenes(described, request, progress)
     inputs = [file for scene in described for file in scene.files] + request.files

@@ -221,3 +221,38 @@ def test_json_that_is_no_mtl_file(tmp_path, text):
     path = next(landsat(tmp_path).glob("*_MTL.json"))
     path.write_text(text)
     assert_refused(invoke("info", path), 1, "no MTL file")
+
+
+@pytest.mark.parametrize("blank", [{"value": 0, "nodata": 0}, {"value": np.nan}, {"value": 0}])
+def test_a_date_that_came_with_all_its_clouds_blanked_is_finished(tmp_path, scene, out, blank):
+    kmr.fit(scene).save(tmp_path / "m.json")
+    empty = write_raster(tmp_path / "in/a.tif", np.full((6, 40, 50), blank.pop("value"), "float32"), **blank)
+    statuses = [batch(empty, "-o", out, "--model", tmp_path / "m.json")["a.tif"] for _ in range(2)]
+    assert statuses == ["clouded", "skipped"]
+
+
+def test_a_band_with_no_data_is_not_taken_for_cloud(tmp_path, out):
+    product = landsat(tmp_path)
+    kmr.fit(product).save(tmp_path / "m.json")
+    write_raster(next(product.glob("*SR_B4.TIF")), np.zeros((48, 60), "uint16"), driver="GTiff")
+    assert batch(product, "-o", out, "--model", tmp_path / "m.json", status=1) == {product.name: "failed"}
+
+
+def test_level_1_waits_for_its_cloud_mask(tmp_path, out):
+    metadata = sentinel2(tmp_path / "in", "1C") / "MTD_MSIL1C.xml"
+    metadata.write_text(
+        metadata.read_text().replace("<Granule", "<PROCESSING_BASELINE>05.00</PROCESSING_BASELINE><Granule")
+    )
+    assert set(batch(tmp_path / "in", "-o", out).values()) == {"incomplete"}
+    for path in (metadata.parent, *metadata.parent.rglob("*")):
+        os.utime(path, (4e9, 4e9))
+    assert set(batch(tmp_path / "in", "-o", out, status=1).values()) == {"failed"}
+
+
+def test_a_renamed_archive_and_a_damaged_item_are_not_passed_over(tmp_path, out):
+    (tmp_path / "in").mkdir()
+    archive(safe := sentinel2(tmp_path), tmp_path).rename(tmp_path / "in/download (1).zip")
+    (tmp_path / "in/item.json").write_text('{"type": "Feature", "stac_version": "1.0.0", "id": "a", "ass')
+    os.utime(tmp_path / "in/item.json", (0, 0))
+    assert batch(tmp_path / "in", "-o", out, status=1) == {"download (1).zip": "done", "item.json": "failed"}
+    assert (out / f"{safe.stem}_classes.tif").exists()

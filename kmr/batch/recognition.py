@@ -16,7 +16,7 @@ from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
 from kmr.inputs.formats import envi
 from kmr.inputs.products import stac
-from kmr.inputs.products.finding import LANDSAT_ID, is_metadata, is_named_like_one
+from kmr.inputs.products.finding import LANDSAT_ID, holds_product, is_metadata, is_named_like_one
 from kmr.outputs.map_formats import is_own_map
 from kmr.outputs.publish import staging_folder
 from kmr.pipeline.summary import model_name, stored_summary, summary_name
@@ -61,6 +61,8 @@ class Recogniser:
                 return None
         if is_named_like_one(name) or (is_named and is_metadata(name) and not name.endswith(("_MTL.xml", "_MTL.json"))):
             return path
+        if holds_product(path):
+            return path
         if envi.is_header(name):
             return self._data_of(path)
         if suffix in _RASTER_SUFFIXES or (
@@ -68,7 +70,7 @@ class Recogniser:
         ):
             return path
         if _OTHER_SUFFIXES.search(name):
-            return None
+            return path if suffix == ".json" and _is_damaged_item(path) else None
         return path if (is_named and suffix != ".gpkg") or _opens_by_itself(path) else None
 
     def _data_of(self, header_path: str) -> str | None:
@@ -120,6 +122,18 @@ def _loose_products(folder: str) -> _Products:
                 )
                 found.metadata.add(name)
     return found
+
+
+def _is_damaged_item(path: str) -> bool:
+    """Whether JSON that could not be read starts as a STAC item does. It is to fail by name."""
+    with contextlib.suppress(InputError), LocalFile(path) as file:
+        start = file.read_at(0, 1024)
+        return (
+            b'"stac_version"' in start
+            and bool(re.search(rb'"type":\s*"Feature"', start))
+            and b'"features"' not in start
+        )
+    return False
 
 
 def _names_by_stem(folder: str) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """One scene of a batch, from its plan to its status."""
 
 import contextlib
+import glob
 import os
 import re
 import time
@@ -117,9 +118,12 @@ def _is_arriving(product: str) -> bool:
         if folder
         else [product]
     )
-    paths += [os.path.dirname(product) or "."] * is_metadata(os.path.basename(product))
+    if is_metadata(base := os.path.basename(product)):  # Its files lie loose, maybe among those of other products.
+        paths += glob.glob(glob.escape(product.removesuffix(base) + base.rpartition("_")[0]) + "_*")
+        paths += [os.path.dirname(product) or "."] * (time.time() - os.stat(product).st_ctime < ARRIVAL_SECONDS)
     times = [os.stat(path).st_mtime_ns for path in paths if os.path.exists(path)]
-    return time.time() - max(times, default=0) / 1e9 < ARRIVAL_SECONDS
+    # A time far in the future is a wrong clock's, and would have the product wait until then.
+    return any(abs(time.time() - each / 1e9) < ARRIVAL_SECONDS for each in times)
 
 
 def _require_settled(name: str, stamps: list[dict[str, Any]]) -> None:

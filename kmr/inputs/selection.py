@@ -35,6 +35,8 @@ class Selection:
     notes: list[str]
     clouded: int
     """The pixels that only a cloud mask leaves out."""
+    with_data: int
+    """The pixels that no mask hides and that have a value in some band."""
 
     def describe_dropped(self) -> list[dict]:
         return [{"band": band + 1, "reason": reason} for band, reason in self.dropped.items()]
@@ -113,7 +115,7 @@ def select(blocks: Blocks, scenes: Sequence[Scene], require: Require) -> Selecti
             notes.append(f"{removed:,} pixels are a collar of one colour: --nodata none keeps them")
     if (total := sum(scene.grid.size for scene in scenes)) > sum(valid):
         notes.append(f"left out {total - sum(valid):,} of {total:,} pixels: nodata, masked or fill")
-    return Selection(bands, dropped, valid, notes, sum(census.clouded for census in censuses))
+    return Selection(bands, dropped, valid, notes, sum(census.clouded for census in censuses), int(with_data.sum()))
 
 
 def _why_not_read(scene: Scene, band: int) -> str:

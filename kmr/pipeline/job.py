@@ -66,8 +66,11 @@ class Job:
 
     @property
     def is_clouded(self) -> bool:
-        """Such a scene is finished, though it has nothing to classify."""
-        return not self.valid_pixels and self.scenes[0].masks_clouds
+        """Whether the scene is finished, though it has nothing to classify.
+
+        Under a model, one that came with its clouds already blanked counts too. One that only lacks a band does not.
+        """
+        return not self.selection.with_data and bool(self.scenes[0].masks_clouds or self.request.model)
 
     def require_pixels(self) -> None:
         if not self.valid_pixels:

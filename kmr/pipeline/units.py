@@ -48,7 +48,7 @@ def require_like_values(job: Job, model: Model) -> None:
     if ours[0] > _BEYOND_ALL_CLASSES * theirs.max() or _BEYOND_ALL_CLASSES * ours[2] < theirs.min():
         raise InputError(
             f"the values of {job.scenes[0].name} are about {ours[1]:.3g}, but those of the model's classes are from "
-            f"{theirs.min():.3g} to {theirs.max():.3g}: give its --scale and --offset, or --max-reject 100 maps it anyway"
+            f"{theirs.min():.3g} to {theirs.max():.3g}: give --scale and --offset, or --max-reject 100 maps it anyway"
         )
 
 

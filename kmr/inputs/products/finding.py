@@ -70,8 +70,18 @@ def is_product(name: str) -> bool:
         or is_named_like_one(base)
         or base.lower().endswith(".json")
         or is_safe_folder(name)
+        or holds_product(name)
         or _is_remote_item(names.absolute(name))
     )
+
+
+def holds_product(path: str) -> bool:
+    """Whether a local archive has a product's metadata in it, whatever it has been renamed to."""
+    if not (_ARCHIVE.fullmatch(path) and os.path.isfile(path)):
+        return False
+    with contextlib.suppress(InputError):
+        return any(is_metadata(os.path.basename(member)) for member in _members(path))
+    return False
 
 
 def is_metadata(base: str) -> bool:

@@ -79,7 +79,8 @@ def read_product(metadata: str) -> Product:
         re.sub(r"IMG_DATA/[^?]*", f"QI_DATA/{name}", files["B02"])
         for name in ("MSK_CLASSI_B00.jp2", "MSK_CLOUDS_B00.gml")
     )
-    if exists(raster):
+    # Metadata that states its baseline is ESA's own, so the mask is due, and may yet arrive.
+    if exists(raster) or (_text(root, "PROCESSING_BASELINE") and not exists(outlines)):
         return Product(stem, metadata, about, layers, clouds=Layer(Band("uint8", name="MSK_CLASSI"), raster))
     drawn = (outlines, functools.partial(_clear_of_outlines, outlines)) if exists(outlines) else None
     return Product(stem, metadata, about, layers, cloud_outlines=drawn)
