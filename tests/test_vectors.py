@@ -253,6 +253,7 @@ def test_a_spreadsheet(tmp_path, classes):
     ("heading", "row", "more"),
     [
         ("OBJECTID,POINT_X,POINT_Y,class", "{n},{x},{y},{label}", ""),
+        ('class,y,x,""', "{label},{y},{x},{n}", ""),
         ("X,Y,id,class", "{lon},{lat},{n},{label}", ""),
         ("plot,xcoord,ycoord,class", "#{n},{x},{y},{label}", "# checked, twice\nTotal,,,4"),
         ("x,y,class,note", "{x},{y},{label},dry; flat; level", ""),

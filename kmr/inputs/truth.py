@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
@@ -93,7 +94,7 @@ def _choose_field(wanted: str | None, fields: list[str], path: str) -> str:
 
 
 def _as_label(value: Any, unlabelled: float | None) -> str | None:
-    text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(str(value).split()))
+    text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFC", str(value)).split()))
     return None if value is None or IS_MISSING.fullmatch(text) or to_number(text) == unlabelled else text
 
 

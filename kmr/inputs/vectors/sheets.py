@@ -17,7 +17,7 @@ from kmr.inputs.vectors.layers import Layer
 from kmr.kernels.records import Array
 
 NO_HEADING = "needs a heading with columns x and y in the map's CRS, or lon and lat, or a geometry in WKT"
-_MOST_TITLE_ROWS = 100
+_MOST_TITLE_ROWS, _SPARE_COLUMNS = 100, 2
 _LAST_ROW = "#end"
 """Added to a CSV. If it does not arrive, GDAL has stopped early, which it does without an error."""
 _SEPARATORS = {"\t": "TAB", ";": "SEMICOLON", ",": "COMMA", "|": "PIPE", " ": "SPACE"}
@@ -62,7 +62,7 @@ class Sheet:
 
     def read(self, name: str, field: str | None) -> Iterator[tuple[Array, list]]:
         """Some rows at a time: their geometries, with None where a row has no coordinates, and their `field`."""
-        width, start = max(column for column, title in enumerate(self.heading, 1) if title), 0
+        width, start = len(self.heading) - _SPARE_COLUMNS, 0
         is_text, last = not self.layer.name, None
         for batch in self.layer.batches():
             rows = enumerate(zip(*(column.to_pylist() for column in batch), strict=True), start + 1)
@@ -119,7 +119,7 @@ def text_layer(text: str, stack: contextlib.ExitStack) -> Layer | None:
     else:
         return None
     # GDAL takes the width from the first line, drops any cells beyond it, and does not count blank lines.
-    numbered = mark.join(f"c{column}" for column in range(line.count(mark) + 3))
+    numbered = mark.join(f"c{column}" for column in range(bare.strip(" ").count(mark) + 1 + _SPARE_COLUMNS))
     body = re.sub(r"(?m)^ +| +$", "", text) if mark == " " else re.sub(r"(?m)^$", mark, text)
     path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kmr-")), "rows.csv")
     path.write_text(f"{numbered}\n{body}\n{_LAST_ROW}\n", encoding="utf-8")
