@@ -8,17 +8,17 @@ from typing import Any, Unpack
 from kmr.engine.monitor import Progress
 from kmr.errors import UsageError
 from kmr.files import names
-from kmr.inputs.area import OutsideError
-from kmr.inputs.scene import Scene
+from kmr.files.publish import single_file
+from kmr.model.model import Model
 from kmr.options import split_settings
-from kmr.outputs.model import Model
-from kmr.outputs.publish import single_file
 from kmr.parsing import flag
 from kmr.pipeline.destination import open_destination
 from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.running import fit_scenes, segment_scene
+from kmr.scene.area import OutsideError
+from kmr.scene.scene import Scene
 from kmr.settings import (
     ApplySettings,
     FitSettings,

@@ -9,17 +9,17 @@ import numpy as np
 
 from kmr.engine.memory import megabytes
 from kmr.errors import InputError, UsageError, require_extra
-from kmr.inputs.opening import describe_map
-from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
+from kmr.files.publish import single_file
 from kmr.measures.covering import covering
 from kmr.measures.disparity import Outline, agreement, match
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, Resources
 from kmr.outputs.match_picture import draw_match, save_match
-from kmr.outputs.publish import single_file
 from kmr.parsing import real_number
 from kmr.pipeline.result import Result
 from kmr.platform.limits import available_memory
+from kmr.reference.boundaries import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
 from kmr.settings import PathLike, RasterLike, VectorLike
+from kmr.sources.opening import describe_map
 
 
 def evaluate(

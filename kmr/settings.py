@@ -12,8 +12,8 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 import numpy as np
 from rasterio.io import DatasetReader
 
+from kmr.model.model import Model
 from kmr.options import FIELDS
-from kmr.outputs.model import Model
 
 F = TypeVar("F", bound=Callable)
 PathLike: TypeAlias = str | os.PathLike

@@ -171,3 +171,12 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.002)
+
+
+def legend_file(path, model, entries, **more):
+    path.write_text(json.dumps(model.to_dict() | {"legend": entries} | more, ensure_ascii=False), encoding="utf-8-sig")
+    return path
+
+
+def named(*names):
+    return [{"name": name, "clusters": [number]} for number, name in enumerate(names, 1)]

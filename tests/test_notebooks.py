@@ -84,7 +84,7 @@ def test_a_lazy_array_is_computed_a_piece_at_a_time(many_blocks):
             return cube[index]
 
     lazy = xarray.DataArray(dask.array.from_array(Source(), (6, 20, 50), name=False), dims=("band", "y", "x"))
-    with room_for(0), mock.patch("kmr.inputs.readers.reader.WINDOW_BYTES", 12_000):
+    with room_for(0), mock.patch("kmr.sources.readers.reader.WINDOW_BYTES", 12_000):
         assert assert_classifies(lazy, cube).summary["resources"]["storage"] == "scratch"
     assert max(sizes) == 6000 and sum(sizes) == cube.size
 

@@ -14,10 +14,10 @@ from kmr.batch.stacks import group_stacks
 from kmr.errors import InputError, UsageError
 from kmr.files import names
 from kmr.files.sidecars import files_behind, is_vrt
-from kmr.inputs.formats import envi
-from kmr.inputs.masks import is_template, name_for, split_values
-from kmr.inputs.products.finding import is_product, product_stem
-from kmr.inputs.stems import dataset_stem, is_named_whole
+from kmr.scene.masks import is_template, name_for, split_values
+from kmr.sources.drivers.product import is_product, product_stem
+from kmr.sources.formats import envi
+from kmr.sources.stems import dataset_stem, is_named_whole
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from kmr.batch.searching import is_folder_scene
 from kmr.errors import InputError
 from kmr.files.access import LocalFile
 from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
+from kmr.files.publish import staging_folder
 from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
-from kmr.inputs.formats import envi
-from kmr.inputs.products import stac
-from kmr.inputs.products.finding import LANDSAT_ID, holds_product, is_metadata, is_named_like_one
 from kmr.outputs.map_formats import is_own_map
-from kmr.outputs.publish import staging_folder
 from kmr.pipeline.summary import model_name, stored_summary, summary_name
+from kmr.sources.drivers import stac
+from kmr.sources.drivers.product import LANDSAT_ID, holds_product, is_metadata, is_named_like_one
+from kmr.sources.formats import envi
 
 _RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".png", ".jpg", ".jpeg", ".img", ".bsq", ".bil", ".bip", ".pix"}
 _RASTER_SUFFIXES |= {".ntf", ".nitf", ".nc", ".h5", ".he5", ".hdf", ".gtiff", ".lan", ".ers", ".j2k", ".nc4", ".hdf5"}

@@ -18,8 +18,8 @@ from kmr.batch.worker import clear_leftovers, dismiss, run_in_child
 from kmr.engine.memory import MEGABYTE, megabytes
 from kmr.errors import InputError, LimitError, OutputError, UsageError
 from kmr.files import names
+from kmr.files.publish import writing
 from kmr.options import Resources, split_settings
-from kmr.outputs.publish import writing
 from kmr.pipeline.budget import smallest_need
 from kmr.pipeline.request import Request
 from kmr.platform.limits import available_memory, available_threads
@@ -142,7 +142,7 @@ def _on_worker(pool: str, settings: Settings, found: Found, files: list[str]) ->
     """Each of a worker's threads takes one scene, with its share of the worker's memory."""
     from distributed import get_worker
 
-    from kmr.inputs.source import require_visible
+    from kmr.validity.pixels import require_visible
 
     try:
         require_visible(files)

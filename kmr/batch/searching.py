@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from kmr.errors import InputError
 from kmr.files.documents import read_text
 from kmr.files.names import file_of, is_virtual
-from kmr.inputs.products.finding import is_named_like_one, is_safe_folder
+from kmr.sources.drivers.product import is_named_like_one, is_safe_folder
 
 
 def read_list(path: str) -> list[str]:

@@ -15,12 +15,12 @@ from kmr.files.access import exists
 from kmr.files.remote import forget
 from kmr.files.sidecars import files_behind
 from kmr.files.stamps import Stamp, stamp_file
-from kmr.inputs.products.finding import is_product, metadata_of
 from kmr.options import FURTHER_OUTPUTS, Options, Resources
 from kmr.outputs.checks import is_whole
 from kmr.parsing import flag
 from kmr.pipeline.request import Request
 from kmr.pipeline.summary import CLOUDED, stored_summary
+from kmr.sources.drivers.product import is_product, metadata_of
 
 _DEFAULTS = Request(Options(), Resources()).record()
 """What a summary that predates an option was made with."""

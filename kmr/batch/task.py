@@ -12,20 +12,20 @@ from kmr.batch import state
 from kmr.batch.discovery import Found
 from kmr.errors import InputError, LimitError, one_line
 from kmr.files import names
+from kmr.files.publish import BusyError
 from kmr.files.sidecars import sidecars
 from kmr.files.stamps import stamp_file
-from kmr.inputs.area import OutsideError
-from kmr.inputs.products.finding import is_metadata, is_product
-from kmr.inputs.scene import ChangedError
+from kmr.model.model import Model
 from kmr.options import FURTHER_OUTPUTS
 from kmr.outputs.map_formats import is_own_map
-from kmr.outputs.model import Model
-from kmr.outputs.publish import BusyError
 from kmr.pipeline.destination import open_destination
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import segment_scene
 from kmr.pipeline.summary import CLOUDED, model_name, summary_name
 from kmr.platform.posix import is_open_for_writing
+from kmr.scene.area import OutsideError
+from kmr.scene.scene import ChangedError
+from kmr.sources.drivers.product import is_metadata, is_product
 
 SETTLE_SECONDS = 2.0
 """How long an input must have been still before its results count."""

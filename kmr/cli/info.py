@@ -16,7 +16,7 @@ _MOST_LISTED = 16
 @shared.options(shared.stack, shared.pixels, shared.machine, shared.reporting)
 def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:
     """Show what kmr sees in a scene, and what it would leave out."""
-    from kmr.inputs.scene import ContainerError
+    from kmr.scene.scene import ContainerError
 
     console = Console.take(settings)
     try:

@@ -13,9 +13,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.monitor import Monitor
 from kmr.engine.threads import Threads
-from kmr.kernels.records import Array
 
 T = TypeVar("T")
 BLOCK_VALUES = 1 << 23

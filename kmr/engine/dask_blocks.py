@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import ArraySource, Block, Blocks, Loader, T, cut, row_ranges, strip_height
 from kmr.engine.dask_client import finished
 from kmr.engine.monitor import Monitor
 from kmr.engine.store import SpillingStore
 from kmr.engine.threads import Threads
-from kmr.kernels.records import Array
 
 _LEAST_WAVE = 4
 _MOST_BLOCKS_PER_PART = 32

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from kmr import kernels
-from kmr.kernels.records import LANES, MOST_LANES, MOST_TILE_PIXELS, Array, Pixels
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, MOST_LANES, MOST_TILE_PIXELS, Pixels
 
 _INTERLEAVED_TILE, _PLANAR_TILE = 7_000, 115_000
 """Values in a tile. The first stays in the nearest cache. The second reads enough of each plane to stream it."""

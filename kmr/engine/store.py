@@ -9,9 +9,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.memory import megabytes
 from kmr.errors import LimitError, OutputError
-from kmr.kernels.records import Array
 from kmr.platform.posix import read_into, reserve_space, write_from
 
 

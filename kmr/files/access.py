@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.errors import InputError
 from kmr.files import names
 from kmr.files.gdal import gdal_session
 from kmr.files.remote import MissingError, NetworkFault, with_retries
-from kmr.kernels.records import Array
 from kmr.platform.libgdal import libgdal
 from kmr.platform.posix import open_without_waiting, read_into
 from kmr.redaction import without_secrets

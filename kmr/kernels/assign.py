@@ -2,7 +2,8 @@
 
 import math
 
-from kmr.kernels.records import LANES, Array, Lanes, Pixels, Scratch, Screen, Sketch, Sums
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, Lanes, Pixels, Scratch, Screen, Sketch, Sums
 from kmr.kernels.screening import decide, products, write_sketch
 from kmr.kernels.sums import add_lanes, add_spectrum, squared_distance
 from kmr.kernels.tiles import lanes_below, load_spectra, load_tile, position

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kmr.kernels.records import LANES, Array
+from kmr.arrays import Array
+from kmr.kernels.records import LANES
 from kmr.kernels.tiles import lanes_below
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import bits, load16_clipped, lowest_bit, square_root

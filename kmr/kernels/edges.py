@@ -3,7 +3,8 @@
 Planes are padded with NaN, so a pixel's neighbours are at fixed offsets. Each filter fills `out[first:stop]`.
 """
 
-from kmr.kernels.records import LANES, Array
+from kmr.arrays import Array
+from kmr.kernels.records import LANES
 from kmr.kernels.sets import find
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import floats16, load16, square_root, store, where

@@ -1,6 +1,7 @@
 """Blur, standardise and normalise spectra in float64."""
 
-from kmr.kernels.records import LANES, Array, Lanes, Pixels
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, Lanes, Pixels
 from kmr.kernels.tiles import load_tile
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import doubles16, load16, square_root, store, where

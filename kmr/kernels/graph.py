@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from kmr.kernels.records import BATCH, LANES, Array, Graph, Lanes
+from kmr.arrays import Array
+from kmr.kernels.records import BATCH, LANES, Graph, Lanes
 from kmr.kernels.sets import find
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import floats4, load4, load16, square_root, store, sum4

@@ -6,7 +6,7 @@ each side's column. Where two rows meet, their sides pair off from left to right
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.kernels.sets import find, unite
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import put_bytes

@@ -1,6 +1,7 @@
 """Project spectra, or their logarithms, on a few axes. Unlike BLAS and libm, this rounds alike on every machine."""
 
-from kmr.kernels.records import LANES, LOG_FLOOR, Array, Lanes, Pixels
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, LOG_FLOOR, Lanes, Pixels
 from kmr.kernels.tiles import load_tile, position
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import doubles16, floats16, load16, prefetch, split_exponent, store, where

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
+from kmr.arrays import Array
 
-Array: TypeAlias = np.ndarray[Any, Any]
 Lanes: TypeAlias = Any
 """A vector inside a kernel."""
 

@@ -2,7 +2,8 @@
 
 import math
 
-from kmr.kernels.records import LANES, Array, Pixels
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, Pixels
 from kmr.kernels.tiles import load_tile
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import doubles16, ints16, load16, load16_clipped, store, where

@@ -4,7 +4,8 @@ A strip is kept as `starts`, a bit per pixel that marks where a run starts (rows
 `pieces`, the piece of each run. Runs and pieces count from 1.
 """
 
-from kmr.kernels.records import LANES, Array
+from kmr.arrays import Array
+from kmr.kernels.records import LANES
 from kmr.kernels.sets import number_sets, unite
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import bits, count_bits, fill16, load64_clipped, lowest_bit

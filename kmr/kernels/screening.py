@@ -2,7 +2,8 @@
 
 import math
 
-from kmr.kernels.records import GROUP, MOST_TILE_PIXELS, SKETCH_STEPS, Array, Lanes, Scratch, Screen, Sketch
+from kmr.arrays import Array
+from kmr.kernels.records import GROUP, MOST_TILE_PIXELS, SKETCH_STEPS, Lanes, Scratch, Screen, Sketch
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import (
     WIDE,

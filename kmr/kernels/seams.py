@@ -1,6 +1,6 @@
 """Join the pieces of neighbouring strips into regions. Only pieces on a strip's first or last row are nodes here."""
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.kernels.sets import unite
 from kmr.kernels.toolchain.compiler import inline
 

@@ -1,6 +1,6 @@
 """Union-find in which a set's root is its lowest member, so that sets stay in raster order."""
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.kernels.toolchain.compiler import inline
 
 

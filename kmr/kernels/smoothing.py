@@ -1,6 +1,7 @@
 """Average pixels with those like them."""
 
-from kmr.kernels.records import LANES, Array, Lanes
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, Lanes
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import floats16, load16, store, where
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from kmr.kernels.records import LANES, MOST_LANES, Array, Pixels, Sums
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, MOST_LANES, Pixels, Sums
 from kmr.kernels.tiles import lanes_below, load_spectra, load_tile, position, spectrum_start
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import (

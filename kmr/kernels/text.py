@@ -1,6 +1,6 @@
 """Print a table of numbers. Python would take longer over this than over the whole segmentation."""
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import magnitude
 

@@ -1,6 +1,7 @@
 """Widen a few pixels at a time into a tile that stays in cache. The one place that knows about interleave."""
 
-from kmr.kernels.records import LANES, MOST_LANES, Array, Pixels
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, MOST_LANES, Pixels
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import load16_clipped, prefetch, store, transpose8, transpose16
 

@@ -1,6 +1,7 @@
 """Find the pixels that count, and the bands to blame for those that do not."""
 
-from kmr.kernels.records import LANES, Array, Pixels
+from kmr.arrays import Array
+from kmr.kernels.records import LANES, Pixels
 from kmr.kernels.tiles import lanes_below, load_tile, position
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import bits, count_bits, load16, load16_clipped, lowest_bit, prefetch

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.errors import require_extra
-from kmr.kernels.records import Array
 from kmr.method.information import normalized_mutual_information
 
 

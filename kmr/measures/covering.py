@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.measures.disparity import codes_of
 
 _AT_ONCE = 1 << 18

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 
 
 @dataclass(frozen=True)

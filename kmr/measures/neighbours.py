@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kmr import kernels
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.merge.contacts import contacts_of
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Store, block_pixels
 from kmr.engine.memory import Need
 from kmr.engine.pixels import padded
-from kmr.kernels.records import Array
 from kmr.measures.ground import Ground
 from kmr.measures.neighbours import neighbours_across_blocks, neighbours_in_block
 from kmr.method.grow import IDS, Regions, ids_by_level, local_map, region_classes, region_runs

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 
 _WIDEST_BAND = 0.05
 """As a share of its wavelength. A band is taken to reach its nearest neighbour, but to be no wider than this."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.initialise import initial_centers
 from kmr.method.iterate import converge
 from kmr.method.partition import Partition

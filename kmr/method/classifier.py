@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.kernels.records import Array
 from kmr.method.nearest.assign import assign_all, label_dtype
 from kmr.method.nearest.screen import Centers
 from kmr.method.preprocess import Features

@@ -3,8 +3,9 @@
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
-from kmr.kernels.records import LANES, Array
+from kmr.kernels.records import LANES
 from kmr.method.classifier import CLASSES, Classifier
 from kmr.method.regroup import live_centers
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.kernels.records import Array
 from kmr.method.preprocess import Features
 from kmr.method.tally import require_finite
 

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.memory import Require, expected_in_all
-from kmr.kernels.records import LANES, Array
+from kmr.kernels.records import LANES
 from kmr.method.classifier import CLASSES
 
 STARTS, PIECES, IDS = "run starts", "run pieces", "piece regions"

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
-from kmr.kernels.records import Array
 from kmr.method.drawing import draw_spectra
 from kmr.method.iterate import Starts
 from kmr.method.nearest.assign import label_dtype, own_distances

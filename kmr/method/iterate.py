@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.partition import Partition
 from kmr.method.reassign import reassign
 from kmr.method.spectra import Spectra

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 
 
 def median(values: Array) -> Array:

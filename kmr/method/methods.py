@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method import paper
 from kmr.method.choose_k import Choice, choose_k
 from kmr.method.linear import Linear

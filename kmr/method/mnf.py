@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.memory import Need
 from kmr.errors import InputError
-from kmr.kernels.records import Array
 from kmr.method.neighbours import Pairs, sample_pairs
 from kmr.method.projection import Projection
 from kmr.method.spectra import Spectra

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.kernels.records import Array
 from kmr.method.preprocess import Features
 from kmr.method.spectra import Spectra, scattered
 from kmr.method.valid import nth_valid, valid_count, valid_mask

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from kmr.arrays import Array
 from kmr.engine.memory import Require
-from kmr.kernels.records import Array
 from kmr.method.choose_k import count_classes
 from kmr.method.classifier import Classifier
 from kmr.method.grow import Regions, grow

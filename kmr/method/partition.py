@@ -5,8 +5,8 @@ import functools
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
-from kmr.kernels.records import Array
 from kmr.method.drawing import draw_spectra
 from kmr.method.nearest.assign import assign_again, assign_all, own_distances
 from kmr.method.nearest.screen import Centers

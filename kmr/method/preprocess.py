@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, gather, padded
-from kmr.kernels.records import LANES, Array, Pixels
+from kmr.kernels.records import LANES, Pixels
 from kmr.method.linear import Linear
 from kmr.method.projection import Projection
 

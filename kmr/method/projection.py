@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.pixels import aligned_zeros, as_pixels, pad_bands
-from kmr.kernels.records import LANES, Array, Pixels
+from kmr.kernels.records import LANES, Pixels
 from kmr.method.linear import Linear
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels
-from kmr.kernels.records import Array
 from kmr.method.nearest.assign import label_dtype, nearest_labels
 from kmr.method.nearest.screen import Centers
 from kmr.method.preprocess import Features

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.partition import Partition
 
 

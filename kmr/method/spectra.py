@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import ArraySource, Block, Blocks, cut
-from kmr.kernels.records import Array
 from kmr.method.preprocess import Features
 from kmr.method.valid import nth_valid, store_valid
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES, Classifier
 from kmr.method.initialise import initialise
 from kmr.method.iterate import Starts, iterate

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import aligned_zeros, pad_bands
 from kmr.errors import InputError
-from kmr.kernels.records import Array, Pixels, Sums
+from kmr.kernels.records import Pixels, Sums
 from kmr.method.preprocess import Features
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
-from kmr.kernels.records import Array
 
 _VALID = "valid pixels"
 """A bit for each pixel. A block whose pixels are all valid stores nothing."""

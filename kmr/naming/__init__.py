@@ -7,19 +7,19 @@ from typing import Any
 
 from kmr.engine.monitor import Progress
 from kmr.errors import UsageError
-from kmr.inputs.library import read_library
-from kmr.inputs.truth import read_truth
+from kmr.files.publish import single_file
+from kmr.model.model import Model
 from kmr.naming.draft import Draft
 from kmr.naming.edits import Edits
 from kmr.naming.evidence import name_by_library, name_by_truth
 from kmr.options import PIXEL_OPTIONS, Options, split_settings
-from kmr.outputs.model import Model
-from kmr.outputs.publish import single_file
 from kmr.parsing import flag, path_or_same
 from kmr.pipeline.budget import run_need
 from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import apply_model, tally_stored
+from kmr.reference.library import read_library
+from kmr.reference.truth import read_truth
 
 
 def make_legend(

@@ -11,9 +11,9 @@ from kmr.method.paper import Classes
 from kmr.method.regroup import Split, count_clusters, live_centers
 from kmr.method.split import split_class
 from kmr.method.tally import Tally
-from kmr.outputs.legend import LONGEST_NAME, Entry
-from kmr.outputs.model import Model
-from kmr.outputs.palette import Colour, as_hex
+from kmr.model.legend import LONGEST_NAME, Entry
+from kmr.model.model import Model
+from kmr.model.palette import Colour, as_hex
 
 
 class Draft:

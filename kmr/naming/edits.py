@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from kmr.errors import UsageError
+from kmr.model.legend import clean_name
+from kmr.model.palette import Colour, from_hex
 from kmr.naming.draft import Draft
-from kmr.outputs.legend import clean_name
-from kmr.outputs.palette import Colour, from_hex
 from kmr.parsing import parse_ranges, whole_number
 
 T = TypeVar("T")

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
 from kmr.engine.threads import Threads
 from kmr.errors import InputError
-from kmr.inputs.band_names import LANDSAT_OLI
-from kmr.inputs.bands import Band
-from kmr.inputs.crossing import Strip, cross
-from kmr.inputs.library import Library, Spectra
-from kmr.inputs.truth import Truth
-from kmr.kernels.records import Array
 from kmr.measures.spectral_angle import LEAST_BANDS, angles, resample
 from kmr.method.classifier import CLASSES
+from kmr.model.legend import clean_name
 from kmr.naming.draft import Draft
-from kmr.outputs.legend import clean_name
 from kmr.pipeline.job import Job
+from kmr.reference.crossing import Strip, cross
+from kmr.reference.library import Library, Spectra
+from kmr.reference.truth import Truth
+from kmr.sources.band_names import LANDSAT_OLI
+from kmr.sources.bands import Band
 
 WIDEST_ANGLE = 20
 """Degrees. Plants and soil lie within about 10 of a spectrum of their kind, and dark water a little further."""

@@ -7,7 +7,7 @@ from isal import isal_zlib
 
 from kmr.errors import InputError
 from kmr.files.access import File, LocalFile, read_in_parts
-from kmr.inputs.formats.tiff import TiffImage
+from kmr.sources.formats.tiff import TiffImage
 
 Check = dict[str, int]
 _TEXT_ENDINGS = {".xml": b"Dataset>", ".json": b"}"}

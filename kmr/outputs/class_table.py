@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
-from kmr.inputs.pixel_areas import PixelAreas
-from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES
+from kmr.model.legend import Legend
+from kmr.model.palette import as_hex
 from kmr.options import Options
 from kmr.outputs.csv_text import as_csv
-from kmr.outputs.legend import Legend
 from kmr.outputs.output import Output, Segmentation
-from kmr.outputs.palette import as_hex
+from kmr.scene.pixel_areas import PixelAreas
 
 CLASS_COLUMNS = ("class", "name", "pixels", "area", "hectares", "share", "color")
 

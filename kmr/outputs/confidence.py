@@ -7,11 +7,11 @@ import numpy as np
 
 from kmr.engine.blocks import block_pixels
 from kmr.engine.memory import Need
-from kmr.inputs.scene import Scene
 from kmr.method.confidence import NO_CONFIDENCE, confidence_of
 from kmr.options import SPATIAL_COMPONENTS, Options
 from kmr.outputs.map_formats import CONFIDENCE, TILE, MapTarget
 from kmr.outputs.output import Output, Segmentation
+from kmr.scene.scene import Scene
 
 _BYTES_PER_BLOCK_PIXEL = 40 + 6 * SPATIAL_COMPONENTS
 

@@ -12,16 +12,16 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.memory import MEGABYTE
 from kmr.engine.store import SpillingStore
 from kmr.errors import OutputError
-from kmr.kernels.records import Array
 from kmr.measures.regions import ByHome, Measurements, runs_by_region
 from kmr.method.grow import Regions
+from kmr.model.legend import Legend
+from kmr.model.palette import as_hex
 from kmr.options import Options
-from kmr.outputs.legend import Legend
 from kmr.outputs.output import Segmentation
-from kmr.outputs.palette import as_hex
 from kmr.outputs.qgis_style import add_style
 from kmr.outputs.table import is_whole
 from kmr.platform.host import SharedSetting, ignoring_warnings

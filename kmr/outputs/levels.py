@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, block_pixels
 from kmr.engine.memory import Need
-from kmr.inputs.scene import Scene
-from kmr.kernels.records import Array
 from kmr.method.grow import ids_by_level, paint
 from kmr.options import Options
 from kmr.outputs.map_formats import LEVEL, TILE, MapTarget
 from kmr.outputs.output import Output, Segmentation
+from kmr.scene.scene import Scene
 
 _BYTES_PER_ID = 8
 """As it is gathered, and as GDAL holds it."""

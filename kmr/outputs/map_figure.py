@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from kmr.inputs.grid import Grid
-from kmr.inputs.pixel_areas import PixelAreas
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.measures.ground import ground_of
-from kmr.outputs.legend import Legend
-from kmr.outputs.palette import as_hex
+from kmr.model.legend import Legend
+from kmr.model.palette import as_hex
+from kmr.scene.pixel_areas import PixelAreas
+from kmr.sources.grid import Grid
 
 _MOST_IN_LEGEND = 20
 _LONGEST_LABEL = 36

@@ -13,22 +13,22 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio.shutil
 
+from kmr.arrays import Array
 from kmr.errors import InputError, OutputError, UsageError
 from kmr.files.access import LocalFile
 from kmr.files.gdal import compression_threads, gdal_session, open_dataset
 from kmr.files.standins import Location
-from kmr.inputs.categories import NAMES_TAG
-from kmr.inputs.formats import envi
-from kmr.inputs.formats.tiff import TiffImage
-from kmr.inputs.grid import Georeference
-from kmr.inputs.scene import Scene
-from kmr.kernels.records import Array
 from kmr.method.grow import Regions
 from kmr.method.nearest.assign import label_dtype
+from kmr.model.legend import Legend
 from kmr.options import Options
 from kmr.outputs import packing
-from kmr.outputs.legend import Legend
 from kmr.outputs.packing import Chunking, fill_maps
+from kmr.reference.categories import NAMES_TAG
+from kmr.scene.scene import Scene
+from kmr.sources.formats import envi
+from kmr.sources.formats.tiff import TiffImage
+from kmr.sources.grid import Georeference
 
 TILE = 256
 LEVEL, CONFIDENCE = "region at merge scale", "confidence"

@@ -11,14 +11,14 @@ from kmr.engine.blocks import ArraySource, Block, Blocks, block_pixels, cut
 from kmr.engine.memory import Need
 from kmr.errors import OutputError, UsageError
 from kmr.files.gdal import complaints, gdal_session, open_dataset
-from kmr.inputs.grid import Georeference
-from kmr.inputs.scene import Scene
 from kmr.method.classifier import CLASSES
 from kmr.method.grow import grow
+from kmr.model.legend import Legend
 from kmr.options import Options
-from kmr.outputs.legend import Legend
 from kmr.outputs.map_formats import TILE, MapFormat, MapTarget
 from kmr.outputs.output import Output, Segmentation
+from kmr.scene.scene import Scene
+from kmr.sources.grid import Georeference
 
 _BYTES_PER_PIXEL = 12
 """Of a row of tiles: both maps, as they are gathered, and as GDAL holds them or as they are compressed."""

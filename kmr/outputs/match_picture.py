@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.measures.disparity import Match
 
 _KINDS = {  # In the order of drawing, after the background.

@@ -9,15 +9,15 @@ from typing import Any
 
 from kmr.engine.memory import Need
 from kmr.engine.store import SpillingStore
-from kmr.inputs.scene import Scene
 from kmr.measures.ground import ground_of
 from kmr.measures.regions import Measurements
 from kmr.method.classifier import Classifier
 from kmr.method.grow import Regions
 from kmr.method.linear import Linear
+from kmr.model.legend import Legend
+from kmr.model.model import Model, legend_of
 from kmr.options import Options
-from kmr.outputs.legend import Legend
-from kmr.outputs.model import Model, legend_of
+from kmr.scene.scene import Scene
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from isal import isal_zlib
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
 from kmr.errors import OutputError
 from kmr.files.access import LocalFile
-from kmr.inputs.formats.tiff import TiffImage
-from kmr.kernels.records import Array
 from kmr.method.grow import MAP_ARRAYS, Regions, both_maps
+from kmr.sources.formats.tiff import TiffImage
 
 LEVEL = 1
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from PIL import Image
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.version import __version__
 
 _STYLE = """

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.inputs.readers.handles import Handles
-from kmr.inputs.readers.reader import Reader, Window
-from kmr.inputs.scene import Scene
-from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES
 from kmr.method.grow import IDS, paint
 from kmr.method.valid import valid_mask
-from kmr.outputs.legend import Legend
-from kmr.outputs.rgb import false_colour, true_colour
+from kmr.model.legend import Legend
+from kmr.scene.picture import false_colour, true_colour
+from kmr.scene.scene import Scene
+from kmr.sources.readers.handles import Handles
+from kmr.sources.readers.reader import Reader, Window
 
 View = tuple[slice, slice]
 """Rows and columns, each with a start, a stop and a step."""

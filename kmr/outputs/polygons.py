@@ -6,11 +6,11 @@ from pathlib import Path
 from kmr.engine.blocks import block_pixels
 from kmr.engine.memory import MEGABYTE, Need
 from kmr.errors import UsageError
-from kmr.inputs.scene import Scene
 from kmr.measures.regions import measuring_need
 from kmr.options import Options
 from kmr.outputs.output import Output, Segmentation
 from kmr.outputs.table import column_names
+from kmr.scene.scene import Scene
 
 _MOST_BANDS = 990
 """SQLite allows 2,000 columns."""

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kmr.engine.memory import MEGABYTE, Need
-from kmr.inputs.scene import Scene
 from kmr.options import Options
 from kmr.outputs.output import Output, Segmentation
+from kmr.scene.scene import Scene
 
 PLOTTING = Need(resident=110 * MEGABYTE, address_space=50 * MEGABYTE)
 """matplotlib and a figure."""

@@ -8,15 +8,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from kmr.inputs.band_names import common_name, is_numbered
-from kmr.inputs.scene import Scene
-from kmr.kernels.records import Array
+from kmr.arrays import Array
+from kmr.model.legend import Legend
+from kmr.model.palette import as_hex
 from kmr.outputs import pictures
-from kmr.outputs.legend import Legend
 from kmr.outputs.map_figure import LITERAL, MapPanels, add_legend, largest_classes, printable
 from kmr.outputs.output import Segmentation
-from kmr.outputs.palette import as_hex
 from kmr.platform.host import ignoring_warnings
+from kmr.scene.scene import Scene
+from kmr.sources.band_names import common_name, is_numbered
 
 _PANEL_PIXELS = 600
 _DETAIL_PIXELS = {False: 120, True: 600}

@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from kmr.outputs.legend import Legend
+from kmr.model.legend import Legend
 
 _TABLE = """CREATE TABLE layer_styles (
     id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT, f_table_schema TEXT, f_table_name TEXT,

@@ -8,8 +8,8 @@ import pyarrow
 import shapely
 from rasterio import Affine
 
+from kmr.arrays import Array
 from kmr.engine.memory import Require
-from kmr.kernels.records import Array
 
 _BYTES_PER_VERTEX, _BYTES_PER_POLYGON = 200, 1500
 

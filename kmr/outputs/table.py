@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.memory import Need
-from kmr.inputs.scene import Scene
-from kmr.kernels.records import Array
 from kmr.measures.regions import COUNT_COLUMNS, FORM_COLUMNS, SHAPE_COLUMNS, measuring_need
 from kmr.options import Options
 from kmr.outputs.csv_text import as_csv
 from kmr.outputs.output import Output, Segmentation
+from kmr.scene.scene import Scene
 
 _SHAPE_DIGITS, _BAND_DIGITS = 13, 10
 _LONGEST_CELL = 24

@@ -4,15 +4,15 @@ from typing import Any
 
 from kmr.engine.memory import MEGABYTE, Need
 from kmr.errors import InputError
-from kmr.inputs.categories import category_names
-from kmr.inputs.crossing import cross
-from kmr.inputs.opening import describe_map
-from kmr.inputs.readers.labels import LabelReader
-from kmr.inputs.truth import read_truth
 from kmr.measures.accuracy import accuracy, match_classes, name_key
 from kmr.options import Resources
 from kmr.pipeline.map_reading import reading, reading_need, strips_of
 from kmr.pipeline.result import Result
+from kmr.reference.categories import category_names
+from kmr.reference.crossing import cross
+from kmr.reference.labels import LabelReader
+from kmr.reference.truth import read_truth
+from kmr.sources.opening import describe_map
 
 _SCIPY = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
 

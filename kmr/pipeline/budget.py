@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from kmr.engine.memory import MEGABYTE, PROGRAM, Budget, Need, divide
-from kmr.inputs import vectors
-from kmr.inputs.loading import block_need
-from kmr.inputs.matching import BandSet
-from kmr.inputs.opening import describe_map
-from kmr.inputs.scene import Scene
-from kmr.inputs.selection import candidate_bands
-from kmr.inputs.source import loading_need
 from kmr.method.memory import held_throughout, preprocessing_need, steps_need
 from kmr.method.standardize import needs_scaling
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.pipeline.request import Request
 from kmr.platform.limits import available_memory, available_threads
+from kmr.scene.matching import BandSet
+from kmr.scene.scene import Scene
+from kmr.sources import vectors
+from kmr.sources.opening import describe_map
+from kmr.validity.loading import block_need
+from kmr.validity.pixels import loading_need
+from kmr.validity.selection import candidate_bands
 
 _DASK_CLIENT = Need(resident=60 * MEGABYTE)
 _CUBE_READER = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)

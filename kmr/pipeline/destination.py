@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from kmr.files.documents import to_json
-from kmr.inputs.scene import Scene
-from kmr.inputs.selection import candidate_bands
+from kmr.files.publish import Publication, publishing
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.checks import check_of, may_hold_edits
 from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.output import Segmentation
-from kmr.outputs.publish import Publication, publishing
 from kmr.pipeline.request import Request
 from kmr.pipeline.summary import model_name, stored_summary, summary_name
+from kmr.scene.scene import Scene
+from kmr.validity.selection import candidate_bands
 
 
 @dataclass(frozen=True)

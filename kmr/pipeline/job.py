@@ -11,15 +11,15 @@ from kmr.engine.store import SpillingStore
 from kmr.engine.threads import Threads
 from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
-from kmr.inputs.matching import BandSet
-from kmr.inputs.scene import Scene
-from kmr.inputs.selection import Selection, candidate_bands, select
-from kmr.inputs.source import SceneLoader
 from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
 from kmr.method.spectra import Spectra
 from kmr.pipeline.budget import plan_budget
 from kmr.pipeline.request import Request
+from kmr.scene.matching import BandSet
+from kmr.scene.scene import Scene
+from kmr.validity.pixels import SceneLoader
+from kmr.validity.selection import Selection, candidate_bands, select
 
 _MOST_MAPPED_SCENES = 100
 """Each holds a file descriptor."""

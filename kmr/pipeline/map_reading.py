@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from kmr.engine.memory import MEGABYTE, Need, divide
 from kmr.engine.threads import Threads
 from kmr.files.gdal import block_cache, gdal_session
-from kmr.inputs.crossing import Strip
-from kmr.inputs.readers.reader import Reader, Window
 from kmr.options import Resources
 from kmr.platform.limits import available_memory, available_threads
+from kmr.reference.crossing import Strip
+from kmr.sources.readers.reader import Reader, Window
 
 _PROGRAM = Need(resident=150 * MEGABYTE)
 _STRIP_PIXELS, _MOST_STRIP_PIXELS = 1 << 20, 1 << 22

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import ArraySource, Block, Blocks, cut
 from kmr.engine.store import SpillingStore
 from kmr.engine.threads import Threads
 from kmr.errors import require_extra
-from kmr.kernels.records import Array
 from kmr.measures.ground import ground_of
 from kmr.measures.regions import FORM_COLUMNS, SHAPE_COLUMNS, Measurements
 from kmr.method.classifier import CLASSES
 from kmr.method.confidence import NO_CONFIDENCE
 from kmr.method.grow import grow
 from kmr.method.linear import Linear
+from kmr.model.palette import as_hex
 from kmr.options import Options
-from kmr.outputs.palette import as_hex
 from kmr.platform.limits import available_threads
 
 if TYPE_CHECKING:

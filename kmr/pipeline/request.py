@@ -9,28 +9,28 @@ from typing import TYPE_CHECKING, Any
 
 from kmr.engine.memory import PROGRAM
 from kmr.errors import InputError, UsageError, require_extra
-from kmr.inputs import vectors
-from kmr.inputs.area import look_at
-from kmr.inputs.band_names import find_bands
-from kmr.inputs.bands import Band
-from kmr.inputs.centers import GivenCenters, read_centers
-from kmr.inputs.layers import Choose
-from kmr.inputs.masks import Mask
-from kmr.inputs.matching import BandSet, in_units_of, numbered_like
-from kmr.inputs.opening import Opening, describe_scene
-from kmr.inputs.pixel_areas import PixelAreas
-from kmr.inputs.readers.regrid import onto
-from kmr.inputs.scene import Scene
-from kmr.inputs.selection import candidate_bands
+from kmr.model.model import Model
 from kmr.options import MAX_SPATIAL_CLASSES, SPATIAL_COMPONENTS, Options, Resources
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
-from kmr.outputs.model import Model
-from kmr.outputs.rgb import true_colour, wanted_bands
 from kmr.parsing import flag
+from kmr.reference.centers import GivenCenters, read_centers
+from kmr.scene.area import look_at
+from kmr.scene.masks import Mask
+from kmr.scene.matching import BandSet, in_units_of, numbered_like
+from kmr.scene.picture import true_colour, wanted_bands
+from kmr.scene.pixel_areas import PixelAreas
+from kmr.scene.scene import Scene
+from kmr.scene.stack import Choose
+from kmr.sources import vectors
+from kmr.sources.band_names import find_bands
+from kmr.sources.bands import Band
+from kmr.sources.opening import Opening, describe_scene
+from kmr.sources.readers.regrid import onto
+from kmr.validity.selection import candidate_bands
 
 if TYPE_CHECKING:
-    from kmr.inputs.vectors.reading import Vectors
+    from kmr.sources.vectors.reading import Vectors
 
 
 @dataclass(frozen=True)

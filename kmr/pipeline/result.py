@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.files.gdal import gdal_session, open_dataset
 from kmr.files.standins import Location
-from kmr.inputs.bands import Band
-from kmr.inputs.grid import Grid
-from kmr.inputs.opening import describe_map
-from kmr.inputs.readers.array import ArrayReader
-from kmr.inputs.scene import Scene
-from kmr.kernels.records import Array
 from kmr.method.confidence import confidence_of
-from kmr.outputs.legend import Legend
-from kmr.outputs.model import Model, legend_of
+from kmr.model.legend import Legend
+from kmr.model.model import Model, legend_of
 from kmr.outputs.output import Segmentation
 from kmr.outputs.table import column_names
+from kmr.scene.scene import Scene
+from kmr.sources.bands import Band
+from kmr.sources.grid import Grid
+from kmr.sources.opening import describe_map
+from kmr.sources.readers.array import ArrayReader
 
 
 @dataclass(frozen=True, repr=False)

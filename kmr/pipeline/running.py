@@ -10,15 +10,13 @@ import numpy as np
 from kmr.engine.blocks import Block
 from kmr.engine.monitor import Progress
 from kmr.errors import InputError
-from kmr.inputs.matching import BandSet
-from kmr.inputs.scene import Scene
 from kmr.method import paper
 from kmr.method.classifier import CLASSES, Classifier, store_no_classes, tally_classes
 from kmr.method.grow import Regions, grow
 from kmr.method.methods import prepare_method
 from kmr.method.paper import Classes
 from kmr.method.tally import Tally, tally_labels
-from kmr.outputs.model import Model
+from kmr.model.model import Model
 from kmr.outputs.output import Segmentation
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
@@ -26,6 +24,8 @@ from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result, held_in_memory
 from kmr.pipeline.summary import describe_fit, summarise, summarise_clouded
 from kmr.pipeline.units import require_like_values, require_one_unit, require_stated_units
+from kmr.scene.matching import BandSet
+from kmr.scene.scene import Scene
 
 
 def segment_scene(

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.errors import InputError
 from kmr.files.documents import read_document
-from kmr.kernels.records import Array
 from kmr.method.iterate import Run
 from kmr.method.tally import Tally
-from kmr.outputs.model import Model, legend_of
-from kmr.outputs.palette import as_hex
+from kmr.model.model import Model, legend_of
+from kmr.model.palette import as_hex
 from kmr.pipeline.job import Job
 from kmr.version import __version__
 

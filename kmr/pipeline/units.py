@@ -7,17 +7,17 @@ import itertools
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, row_ranges
 from kmr.errors import InputError
-from kmr.inputs.matching import BandSet
-from kmr.inputs.scene import Scene
-from kmr.kernels.records import Array
 from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
 from kmr.method.spectra import scattered
 from kmr.method.valid import nth_valid
-from kmr.outputs.model import Model
+from kmr.model.model import Model
 from kmr.pipeline.job import Job
+from kmr.scene.matching import BandSet
+from kmr.scene.scene import Scene
 
 _BLOCKS, _PIXELS = 8, 64
 _CLEARLY_CLOSER = 3

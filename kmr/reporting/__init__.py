@@ -8,11 +8,11 @@ import numpy as np
 from kmr.engine.memory import MEGABYTE, Need
 from kmr.engine.monitor import Monitor, Progress
 from kmr.errors import InputError, require_extra
+from kmr.files.publish import publishing
+from kmr.model.legend import Legend
 from kmr.options import Resources
 from kmr.outputs.class_table import class_rows
 from kmr.outputs.csv_text import as_csv
-from kmr.outputs.legend import Legend
-from kmr.outputs.publish import publishing
 from kmr.pipeline.map_reading import reading
 from kmr.reporting.measuring import Measured, measure
 from kmr.reporting.series import Finished, find_series, successions

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.errors import InputError
-from kmr.inputs.grid import Grid
-from kmr.inputs.pixel_areas import PixelAreas
-from kmr.inputs.readers.handles import Handles
-from kmr.inputs.readers.reader import Window
-from kmr.inputs.readers.regrid import onto
-from kmr.kernels.records import Array
 from kmr.pipeline.map_reading import strip_height
 from kmr.reporting.series import Finished
+from kmr.scene.pixel_areas import PixelAreas
+from kmr.sources.grid import Grid
+from kmr.sources.readers.handles import Handles
+from kmr.sources.readers.reader import Window
+from kmr.sources.readers.regrid import onto
 
 THUMBNAIL_PIXELS = 240
 

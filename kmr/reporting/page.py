@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
 
-from kmr.kernels.records import Array
-from kmr.outputs.legend import Legend
+from kmr.arrays import Array
+from kmr.model.legend import Legend
+from kmr.model.palette import as_hex
 from kmr.outputs.pages import html_page, thumbnail
-from kmr.outputs.palette import as_hex
 
 _MOST_MAPS = 60
 _MOST_CELLS = 200_000

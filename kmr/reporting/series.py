@@ -9,14 +9,14 @@ import numpy as np
 
 from kmr.errors import InputError
 from kmr.files.documents import read_document
-from kmr.inputs.dates import date_in, dates_in
-from kmr.inputs.grid import Grid
-from kmr.inputs.opening import describe_map
-from kmr.inputs.scene import Scene
-from kmr.outputs.legend import Legend
-from kmr.outputs.model import Model
-from kmr.outputs.palette import from_hex
+from kmr.model.legend import Legend
+from kmr.model.model import Model
+from kmr.model.palette import from_hex
 from kmr.pipeline.summary import CLOUDED, FORMAT_VERSION, model_name, summary_name
+from kmr.scene.scene import Scene
+from kmr.sources.dates import date_in, dates_in
+from kmr.sources.grid import Grid
+from kmr.sources.opening import describe_map
 
 _LEAST_OVERLAP = 0.5
 """Of the smaller of two scenes. Neighbouring tiles share less."""

@@ -8,13 +8,13 @@ from typing import Any
 
 from kmr.engine.monitor import Progress
 from kmr.errors import require_extra
-from kmr.inputs.references import BYTES_PER_PIXEL, describe_references, read_reference
+from kmr.files.publish import publishing
 from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, SweepAxes, split_settings
 from kmr.outputs.preview import PLOTTING
-from kmr.outputs.publish import publishing
 from kmr.parsing import real_number
 from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
+from kmr.reference.boundaries import BYTES_PER_PIXEL, describe_references, read_reference
 from kmr.sweep.study import Study
 
 

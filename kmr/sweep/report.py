@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.choose_k import Choice
 from kmr.outputs.pages import embedded_image, html_page, thumbnail
 from kmr.sweep.study import Study

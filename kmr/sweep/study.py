@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
 from kmr.engine.monitor import Progress
-from kmr.inputs.matching import BandSet
-from kmr.inputs.references import Reference
-from kmr.kernels.records import Array
 from kmr.measures.disparity import Outline, agreement, match
 from kmr.method import paper
 from kmr.method.methods import Method, prepare_method
 from kmr.method.paper import Classes
+from kmr.model.model import Model
 from kmr.options import Options, SweepAxes
 from kmr.outputs import pictures
-from kmr.outputs.model import Model
 from kmr.pipeline.job import Job
 from kmr.pipeline.running import tally_stored
+from kmr.reference.boundaries import Reference
+from kmr.scene.matching import BandSet
 
 _THUMBNAIL_PIXELS = 320
 _MOST_IN_GALLERY = 12

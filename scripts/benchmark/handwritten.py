@@ -12,11 +12,11 @@ from scenes import Recipe
 
 REPLACEMENTS = {
     "GDAL's TIFF reader": """
-from kmr.inputs.formats.tiff import TiffImage
+from kmr.sources.formats.tiff import TiffImage
 TiffImage.chunks = lambda *arguments: None
 """,
     "`zlib.decompress`": """
-import zlib, numpy, kmr.inputs.readers.tiff as tiff
+import zlib, numpy, kmr.sources.readers.tiff as tiff
 def inflate(file, places, targets):
     for (offset, size), target in zip(places.tolist(), targets):
         values = zlib.decompress(file.read_at(offset, size), bufsize=len(target))
@@ -29,7 +29,7 @@ import sys; sys.argv += ["--co", "ZLEVEL=1"]
 """,
     "GDAL's rasteriser": """
 import itertools, numpy, rasterio.features
-from kmr.inputs.readers.polygons import PolygonReader
+from kmr.sources.readers.polygons import PolygonReader
 def start(self, outlines, grid):
     rings = numpy.split(grid.to_pixels(outlines.points), outlines.ring_starts[1:-1])
     self.polygons = [rings[first:stop] for first, stop in itertools.pairwise(outlines.polygon_starts)]

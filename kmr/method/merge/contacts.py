@@ -3,7 +3,7 @@
 import numpy as np
 
 from kmr import kernels
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.merge.edges import Edges
 
 _RECENT_CONTACTS = 1 << 15

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES, Classifier
 from kmr.method.neighbours import halos, neighbours_of
 from kmr.method.preprocess import Features

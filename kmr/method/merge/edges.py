@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr import kernels
-from kmr.kernels.records import LANES, Array
+from kmr.arrays import Array
+from kmr.kernels.records import LANES
 
 _BLUR = np.array([1, 6, 12, 6, 1], np.float32)
 _TEXTURE_RADIUS = 8

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, padded
-from kmr.kernels.records import Array, Graph, Pixels
+from kmr.kernels.records import Graph, Pixels
 from kmr.method.grow import IDS, Regions, local_map, paint, region_classes
 from kmr.method.merge.contacts import contacts_of
 from kmr.method.preprocess import Features

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr import kernels
-from kmr.kernels.records import BATCH, Array, Graph
+from kmr.arrays import Array
+from kmr.kernels.records import BATCH, Graph
 from kmr.method import grow
 
 RUNGS_PER_DOUBLING = 3

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.kernels.records import Array
 from kmr.method.classifier import CLASSES
 from kmr.method.grow import IDS, paint
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.memory import Require
-from kmr.kernels.records import Array
 from kmr.method.classifier import Classifier
 from kmr.method.grow import IDS, LEVELS, Regions
 from kmr.method.merge.coordinates import Coordinates

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block
-from kmr.kernels.records import Array
 from kmr.method.grow import IDS, Regions
 
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.memory import Require, expected_in_all
 from kmr.engine.pixels import as_pixels
 from kmr.engine.threads import Threads
-from kmr.kernels.records import Array
 from kmr.method import grow
 from kmr.method.classifier import CLASSES
 from kmr.method.merge.contacts import contacts_of

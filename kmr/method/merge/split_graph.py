@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.threads import Threads
-from kmr.kernels.records import Array, Graph
+from kmr.kernels.records import Graph
 from kmr.method.merge.ladder import RegionGraph
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import as_pixels, pad_bands
-from kmr.kernels.records import Array, Pixels, Sketch
+from kmr.kernels.records import Pixels, Sketch
 from kmr.method.nearest.screen import Centers, scratch_for
 from kmr.method.nearest.sketch import NO_SKETCH, keep_sketch, new_sketch, stored_sketch
 from kmr.method.preprocess import Features

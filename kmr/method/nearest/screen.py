@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.pixels import aligned_zeros, pad_bands, padded
-from kmr.kernels.records import GROUP, LANES, MOST_LANES, MOST_TILE_PIXELS, SKETCH_STEPS, Array, Scratch, Screen
+from kmr.kernels.records import GROUP, LANES, MOST_LANES, MOST_TILE_PIXELS, SKETCH_STEPS, Scratch, Screen
 from kmr.kernels.toolchain.cache import Prepared
 from kmr.method.median import median
 

@@ -7,9 +7,10 @@ docs/exactness.md derives the bound that makes this safe.
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import padded
-from kmr.kernels.records import GROUP, MOST_LANES, Array, Sketch
+from kmr.kernels.records import GROUP, MOST_LANES, Sketch
 from kmr.method.median import median
 from kmr.method.nearest.screen import OVERFLOW, Basis
 from kmr.method.preprocess import Features

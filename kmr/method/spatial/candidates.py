@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.choose_k import Choice
 from kmr.method.information import normalized_mutual_information
 from kmr.method.initialise import initial_centers

@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from kmr.kernels.records import LOG_FLOOR, Array
+from kmr.arrays import Array
+from kmr.kernels.records import LOG_FLOOR
 from kmr.method.linear import Linear
 from kmr.method.mnf import Scatter, mnf_axes, rounded, sample_neighbours, settled
 from kmr.method.projection import Projection

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.information import entropy
 from kmr.method.mnf import rounded
 from kmr.method.projection import Projection

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr import kernels
+from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
 from kmr.engine.pixels import aligned_zeros, padded
-from kmr.kernels.records import LANES, Array
+from kmr.kernels.records import LANES
 from kmr.method.neighbours import Rows, halos
 from kmr.method.preprocess import Features
 from kmr.method.projection import Projection

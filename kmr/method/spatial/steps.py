@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kmr.kernels.records import Array
+from kmr.arrays import Array
 from kmr.method.choose_k import Choice
 from kmr.method.classifier import CLASSES, Classifier, SpatialRule, store_classes, tally_classes
 from kmr.method.iterate import Run

@@ -1,0 +1,1 @@
+"""What is to be mapped: sources joined, cropped and masked as the options ask. Start at `view`."""

@@ -1,0 +1,1 @@
+"""What a location holds: bands, a grid, masks and lazy readers. Start at `opening`."""

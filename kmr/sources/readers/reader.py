@@ -1,0 +1,115 @@
+"""What every reader offers: it fills a window of its grid with pixels, or raises, and says what memory that takes."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from kmr.arrays import Array
+from kmr.engine.memory import Need
+from kmr.sources.grid import Grid
+from kmr.sources.readers.handles import Handles
+
+WINDOW_BYTES = 16 << 20
+"""About how much one call decodes."""
+_COPIES_OF_A_WINDOW = 2
+"""The decoded pixels, and the bytes or the array that they come from."""
+_COPIES_OF_A_CHUNK = 3
+"""As stored, as decoded, and as converted."""
+
+
+class Window(NamedTuple):
+    """All count from 0."""
+
+    bands: tuple[int, ...]
+    rows: range
+    cols: range
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.bands), len(self.rows), len(self.cols)
+
+    @property
+    def area(self) -> tuple[slice, slice]:
+        """To index the rows and columns of an array of the whole grid."""
+        return slice(self.rows.start, self.rows.stop), slice(self.cols.start, self.cols.stop)
+
+    def within(self, outer: "Window") -> tuple[slice, slice]:
+        """To index the rows and columns of an array that holds `outer`."""
+        top, left = self.rows.start - outer.rows.start, self.cols.start - outer.cols.start
+        return slice(top, top + len(self.rows)), slice(left, left + len(self.cols))
+
+
+class Reader(ABC):
+    """A reader holds nothing open, so it can be pickled and used on many threads. `Handles` lends it open files."""
+
+    grid: Grid
+    dtypes: tuple[str, ...]
+    """For each band."""
+    chunk: tuple[int, int]
+    """The rows and columns that are decoded together, however few of them are wanted."""
+    is_interleaved = False
+    """Whether a chunk holds all bands."""
+    prefers_interleaved = False
+    """Whether it is quickest at filling an array that has each pixel's bands together."""
+    is_sequential = False
+    """Whether windows must be read one at a time, and in order."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.dtypes), self.grid.rows, self.grid.cols
+
+    @property
+    def whole(self) -> Window:
+        return Window(tuple(range(len(self.dtypes))), range(self.grid.rows), range(self.grid.cols))
+
+    @abstractmethod
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        """Fill `out`, which has the window's shape, any strides, and a type that holds the bands' values."""
+
+    def fetch(self, window: Window, handles: Handles) -> Array:
+        """`read`, into a new array."""
+        out = np.empty(window.shape, np.result_type(*{self.dtypes[band] for band in window.bands}))
+        self.read(window, out, handles)
+        return out
+
+    def split(self, window: Window, itemsize: int) -> Iterator[Window]:
+        """Cover a window with smaller ones, of about WINDOW_BYTES each, that decode no chunk twice."""
+        (height, width), (bands, rows, cols) = self.chunk, window.shape
+        band_step, col_step, chunk_row = bands, self.grid.cols, min(height, rows) * cols * itemsize
+        if chunk_row * bands <= WINDOW_BYTES:
+            height *= WINDOW_BYTES // (chunk_row * bands)
+        elif self.is_interleaved or chunk_row > WINDOW_BYTES:
+            if not self.is_interleaved:
+                band_step = max(1, min(bands, WINDOW_BYTES // (height * width * itemsize)))
+            col_step = width * max(1, WINDOW_BYTES // (height * width * itemsize * band_step))
+        else:
+            band_step = WINDOW_BYTES // chunk_row
+        return tiled(window, band_step, height, col_step)
+
+    def memory(self) -> Need:
+        """For each thread that reads the windows that `split` gives."""
+        itemsize = np.result_type(*set(self.dtypes)).itemsize
+        window = min(WINDOW_BYTES, int(np.prod(self.shape)) * itemsize)
+        return Need(per_thread=_COPIES_OF_A_WINDOW * window + _COPIES_OF_A_CHUNK * self.chunk_bytes())
+
+    def chunk_bytes(self) -> int:
+        return (
+            self.chunk[0]
+            * self.chunk[1]
+            * np.dtype(self.dtypes[0]).itemsize
+            * (self.shape[0] if self.is_interleaved else 1)
+        )
+
+
+def tiled(window: Window, bands: int, rows: int, cols: int) -> Iterator[Window]:
+    """Cut a window every so many bands, and at the multiples of `rows` and of `cols`."""
+    groups = (window.bands[first : first + bands] for first in range(0, len(window.bands), bands))
+    return itertools.starmap(Window, itertools.product(groups, _cut(window.rows, rows), _cut(window.cols, cols)))
+
+
+def _cut(span: range, step: int) -> list[range]:
+    starts = range(span.start - span.start % step, span.stop, step)
+    return [range(max(start, span.start), min(start + step, span.stop)) for start in starts]

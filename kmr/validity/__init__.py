@@ -1,0 +1,1 @@
+"""Which bands and pixels of a scene count. Start at `selection`."""
