@@ -115,7 +115,7 @@ def fit_and_report(
     described = _describe_together([scenes] if request.options.mosaic else scenes, request)
     if not request.options.mosaic and (outside := len(scenes) - len(described)):
         note = f"{outside:,} of the {len(scenes):,} scenes lie outside the area, and have no part in the fit"
-        described[0] = replace(described[0], notes=(*described[0].notes, note))
+        described[0] = replace(described[0], origin=described[0].origin.noting(note))
     if out is None:
         return fit_scenes(described, request, progress)
     inputs = [file for scene in described for file in scene.files] + request.files
@@ -212,9 +212,10 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
         selection, notes = job.selection, job.notes
     return {
         "scene": described.name,
-        "driver": ", ".join(dict.fromkeys(described.drivers)) or None,
-        "product": described.product,
+        "driver": ", ".join(dict.fromkeys(described.origin.drivers)) or None,
+        "product": described.origin.product,
         "files": list(map(names.shown, described.files)),
+        **({"subdatasets": list(described.origin.subdatasets)} if described.origin.subdatasets else {}),
         "rows": described.grid.rows,
         "cols": described.grid.cols,
         "band_count": len(described.bands),
@@ -229,6 +230,8 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
             {"band": number, "name": band.name, "dtype": band.dtype, "nodata": _json_number(band.nodata)}
             | {
                 "common_name": band.common_name,
+                "role": str(band.role),
+                "units": band.units,
                 "wavelength": band.wavelength,
                 "scale": band.scale,
                 "offset": band.offset,

@@ -1,5 +1,6 @@
 """The errors that kmr raises on purpose. Each message is one line that names the cause."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 
 from kmr.redaction import without_secrets
@@ -24,12 +25,16 @@ class InputError(KmrError):
     """An input cannot be used."""
 
 
+class IncompleteError(InputError):
+    """An input lacks a part or does not decode, as when it is still being downloaded."""
+
+
 class OutputError(KmrError):
     """An output cannot be written."""
 
 
 _EXTRAS = {
-    "cubes": ["h5py", "scipy", "zarr"],
+    "cubes": ["h5py", "pyproj", "scipy", "zarr"],
     "dask": ["distributed"],
     "notebook": ["geopandas", "matplotlib", "pyarrow", "xarray"],
     "plot": ["matplotlib"],
@@ -60,3 +65,8 @@ def one_line(error: BaseException) -> str:
     else:
         text = f"unexpected {type(error).__name__}: {error}"
     return without_secrets(" ".join(text.splitlines()))
+
+
+def listed(words: Sequence[str], most: int) -> str:
+    """For a message: the first few, and an ellipsis for the rest."""
+    return ", ".join([*words[:most], "..."] if len(words) > most else words)

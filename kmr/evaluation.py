@@ -19,7 +19,7 @@ from kmr.pipeline.result import Result
 from kmr.platform.limits import available_memory
 from kmr.reference.boundaries import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
 from kmr.settings import PathLike, RasterLike, VectorLike
-from kmr.sources.opening import describe_map
+from kmr.sources.opening import open_raster
 
 
 def evaluate(
@@ -70,7 +70,7 @@ def evaluate(
         raise UsageError("--picture writes a PNG, so its name must end in .png")
     if picture is not None:
         require_extra("plot", "--picture")
-    scene = regions.as_scene("regions") if isinstance(regions, Result) else describe_map(regions)
+    scene = regions.as_raster("regions") if isinstance(regions, Result) else open_raster(regions)
     described = describe_references(scene, edges, labels, resources)
     if (needed := scene.grid.size * BYTES_PER_PIXEL) > (resources.memory or available_memory()):
         raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")

@@ -15,8 +15,8 @@ from kmr.errors import InputError, UsageError
 from kmr.files import names
 from kmr.files.sidecars import files_behind, is_vrt
 from kmr.scene.masks import is_template, name_for, split_values
-from kmr.sources.drivers.product import is_product, product_stem
 from kmr.sources.formats import envi
+from kmr.sources.opening import product_driver
 from kmr.sources.stems import dataset_stem, is_named_whole
 
 
@@ -78,12 +78,12 @@ def find_scenes(
     if own_masks := set(map(_identity, owned)):
         keys = {path: key for path, key in keys.items() if _identity(path) not in own_masks}
     groups: list[tuple[tuple[str, ...], str, str]] = [
-        ((path,), stems[path], key) for path, key in keys.items() if not stack or is_product(path)
+        ((path,), stems[path], key) for path, key in keys.items() if not stack or product_driver(path)
     ]
     if stack:
         groups += [
             (files, name or "stack", os.path.join(os.path.dirname(keys[files[0]]), name))
-            for files, name in group_stacks({path: stems[path] for path in keys if not is_product(path)})
+            for files, name in group_stacks({path: stems[path] for path in keys if not product_driver(path)})
         ]
     places = [(_folder_under(top, files[0]), _stem_choices(files[0], stem)) for files, stem, _ in groups]
     wanted = Counter((folder, stem.lower()) for folder, choices in places for stem in choices[:-1])
@@ -118,8 +118,8 @@ def _named_key(path: str) -> str:
 
 
 def _stem(path: str) -> str:
-    if is_product(path):
-        return product_stem(path)
+    if product := product_driver(path):
+        return product[0].product_stem(product[1])
     header = envi.header_beside(path) if os.path.exists(path) else None
     return dataset_stem(path, bool(header and is_named_whole(path, header)))
 

@@ -17,9 +17,8 @@ from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
 from kmr.outputs.map_formats import is_own_map
 from kmr.pipeline.summary import model_name, stored_summary, summary_name
-from kmr.sources.drivers import stac
-from kmr.sources.drivers.product import LANDSAT_ID, holds_product, is_metadata, is_named_like_one
 from kmr.sources.formats import envi
+from kmr.sources.opening import DRIVERS, product_driver
 
 _RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".png", ".jpg", ".jpeg", ".img", ".bsq", ".bil", ".bip", ".pix"}
 _RASTER_SUFFIXES |= {".ntf", ".nitf", ".nc", ".h5", ".he5", ".hdf", ".gtiff", ".lan", ".ers", ".j2k", ".nc4", ".hdf5"}
@@ -29,7 +28,6 @@ _OTHER_SUFFIXES = re.compile(
     r"|pdf|shp|shx|dbf|cpg|md5|sha256|sh|py|part|partial|filepart|tmp|crdownload|old\d*(-wal|-shm|-journal)?|bak)$",
     re.IGNORECASE,
 )
-_OWN_JSON = (model_name(""), summary_name(""))
 _OUTPUT_NAME = re.compile(
     r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|(?:levels|confidence)\.tif|preview\.png|regions\.gpkg)", re.DOTALL
 )
@@ -40,7 +38,9 @@ class Recogniser:
 
     def __init__(self, takes_band_files: bool) -> None:
         """With `takes_band_files`, as under `--stack`, a product's loose files are rasters like any other."""
-        self._products = functools.cache((lambda folder: None) if takes_band_files else _loose_products)
+        self._products = functools.cache(
+            (lambda folder: _Products(set(), set())) if takes_band_files else _loose_products
+        )
         self._by_stem = functools.cache(_names_by_stem)
         self._summary = functools.lru_cache(maxsize=8)(stored_summary)
 
@@ -54,14 +54,12 @@ class Recogniser:
             return path if is_named or is_folder_scene(path) else None
         if self._is_output(Path(folder), name):
             return None
-        if products := self._products(folder):
-            if name in products.metadata:
-                return path
-            if not is_named and (name.startswith(products.prefixes) or os.path.abspath(path) in products.assets):
-                return None
-        if is_named_like_one(name) or (is_named and is_metadata(name) and not name.endswith(("_MTL.xml", "_MTL.json"))):
+        products = self._products(folder)
+        if name in products.metadata:
             return path
-        if holds_product(path):
+        if name in products.files and (not is_named or suffix in (".xml", ".json")):
+            return None
+        if suffix != ".json" and (is_named or not _OTHER_SUFFIXES.search(name)) and product_driver(path):
             return path
         if envi.is_header(name):
             return self._data_of(path)
@@ -70,7 +68,7 @@ class Recogniser:
         ):
             return path
         if _OTHER_SUFFIXES.search(name):
-            return path if suffix == ".json" and _is_damaged_item(path) else None
+            return None
         return path if (is_named and suffix != ".gpkg") or _opens_by_itself(path) else None
 
     def _data_of(self, header_path: str) -> str | None:
@@ -104,36 +102,19 @@ class _Products(NamedTuple):
 
     metadata: set[str]
     """One file's name for each."""
-    prefixes: tuple[str, ...]
-    assets: set[str]
+    files: set[str]
+    """The names of all their others."""
 
 
 def _loose_products(folder: str) -> _Products:
-    """Landsat products by their MTL files, and STAC items."""
-    listed = sorted(os.listdir(folder or "."), key=lambda name: name.lower().endswith(".txt"))
-    landsat = {name.rpartition("_")[0] + "_": name for name in listed if is_metadata(name) and LANDSAT_ID.match(name)}
-    found = _Products(set(landsat.values()), tuple(landsat), set())
-    for name in listed:
-        if name.lower().endswith(".json") and not name.startswith(found.prefixes) and not name.endswith(_OWN_JSON):
-            with contextlib.suppress(InputError, KeyError, TypeError):
-                item = stac.read_item(path := os.path.abspath(os.path.join(folder, name)))
-                found.assets.update(
-                    os.path.abspath(stac.asset_file(path, item, asset)) for asset in item["assets"].values()
-                )
-                found.metadata.add(name)
+    listed, found = os.listdir(folder or "."), _Products(set(), set())
+    for driver in DRIVERS:
+        for metadata, files in driver.loose_products(
+            folder, [name for name in listed if name not in found.files]
+        ).items():
+            found.metadata.add(metadata)
+            found.files.update(files)
     return found
-
-
-def _is_damaged_item(path: str) -> bool:
-    """Whether JSON that could not be read starts as a STAC item does. It is to fail by name."""
-    with contextlib.suppress(InputError), LocalFile(path) as file:
-        start = file.read_at(0, 1024)
-        return (
-            b'"stac_version"' in start
-            and bool(re.search(rb'"type":\s*"Feature"', start))
-            and b'"features"' not in start
-        )
-    return False
 
 
 def _names_by_stem(folder: str) -> dict[str, list[str]]:

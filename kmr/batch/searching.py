@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from kmr.errors import InputError
 from kmr.files.documents import read_text
 from kmr.files.names import file_of, is_virtual
-from kmr.sources.drivers.product import is_named_like_one, is_safe_folder
+from kmr.sources.opening import product_driver
 
 
 def read_list(path: str) -> list[str]:
@@ -43,8 +43,7 @@ def expand(entry: str, recursive: bool, out: str | None) -> tuple[str | None, It
 
 def is_folder_scene(path: str) -> bool:
     """A Zarr store or a product, which may still be arriving."""
-    name = os.path.basename(os.path.abspath(path))
-    return name.lower().endswith(".zarr") or is_named_like_one(name) or is_safe_folder(path)
+    return os.path.abspath(path).lower().endswith(".zarr") or bool(product_driver(path))
 
 
 def _matches(pattern: str) -> Iterator[str]:

@@ -4,10 +4,10 @@ import os
 import re
 from collections import Counter, defaultdict
 
-_BAND_WORDS = r"coastal|blue|green|red|red_?edge\d?|nir\d*|swir_?\d*|pan"
+_BAND_WORDS = r"coastal|blue|green|red|red[_ -]?edge\d?|nir\d*|swir_?\d*|pan|lwir|thermal"
 _BAND_NAMES = (
     re.compile(r"(.*)(?:^|[_.\- ])b(?:and)?_?\d{1,3}a?($|[_.\- ].*)", re.IGNORECASE),
-    re.compile(rf"(.*?)(?:^|[_.\- ])(?:{_BAND_WORDS})($|(?!_edge|_\d$)[_.\- ].*)", re.IGNORECASE),
+    re.compile(rf"(.*?)(?:^|[_.\- ])(?:{_BAND_WORDS})($|(?![_ -]edge|_\d$)[_.\- ].*)", re.IGNORECASE),
     re.compile(r"(.*)[_.\- ]\d{1,3}()"),
 )
 _LAST_WORD = re.compile(r"[_.\- ][^_.\- ]*$")

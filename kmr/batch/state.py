@@ -20,7 +20,7 @@ from kmr.outputs.checks import is_whole
 from kmr.parsing import flag
 from kmr.pipeline.request import Request
 from kmr.pipeline.summary import CLOUDED, stored_summary
-from kmr.sources.drivers.product import is_product, metadata_of
+from kmr.sources.opening import product_driver
 
 _DEFAULTS = Request(Options(), Resources()).record()
 """What a summary that predates an option was made with."""
@@ -178,7 +178,8 @@ def _is_of(summary: dict[str, Any], path: str) -> bool:
 def _main_file(path: str) -> str:
     """For a product's folder, its metadata. Other files come and go in such a folder, as a GIS opens its bands."""
     with contextlib.suppress(InputError):
-        return (os.path.isdir(path) and metadata_of(path)) or path
+        if os.path.isdir(path) and (product := product_driver(path)):
+            return product[0].metadata_of(product[1]) or path
     return path
 
 
@@ -190,7 +191,7 @@ def _moved(file: str, stamps: list[Stamp], path: str) -> str:
 def _standing_on(path: str) -> list[str]:
     """A product's further files are known only from its summary."""
     whole = names.absolute(_main_file(path))
-    if not is_product(path):
+    if not product_driver(path):
         return files_behind(whole)
     if names.is_remote(whole):
         forget(whole)

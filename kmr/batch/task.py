@@ -3,14 +3,14 @@
 import contextlib
 import glob
 import os
-import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kmr.batch import state
 from kmr.batch.discovery import Found
-from kmr.errors import InputError, LimitError, one_line
+from kmr.errors import IncompleteError, InputError, LimitError, one_line
 from kmr.files import names
 from kmr.files.publish import BusyError
 from kmr.files.sidecars import sidecars
@@ -24,14 +24,13 @@ from kmr.pipeline.running import segment_scene
 from kmr.pipeline.summary import CLOUDED, model_name, summary_name
 from kmr.platform.posix import is_open_for_writing
 from kmr.scene.area import OutsideError
-from kmr.scene.scene import ChangedError
-from kmr.sources.drivers.product import is_metadata, is_product
+from kmr.sources.opening import product_driver
+from kmr.sources.source import ChangedError
 
 SETTLE_SECONDS = 2.0
 """How long an input must have been still before its results count."""
 ARRIVAL_SECONDS = 600
 """How long an incomplete product must have been still before it counts as broken. Its files may come minutes apart."""
-_SIGNS_OF_ARRIVAL = re.compile(r" lacks | is truncated| is empty|not recognized")
 _LARGE_VALUES = 1 << 28
 
 
@@ -46,7 +45,7 @@ class Settings:
 
 
 def run_task(settings: Settings, found: Found) -> state.Status | None:
-    """None asks for the whole machine."""
+    """Do one scene, if it needs doing. Returns None for one too large to share the machine, to be run alone later."""
     with contextlib.suppress(OSError):  # A cluster's worker may lack it, and paths may all be absolute.
         os.chdir(settings.working_folder)
     plan = settings.planner.plan(found)
@@ -60,7 +59,7 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
         except OutsideError as error:
             return plan.report(state.OUTSIDE, one_line(error))
         except InputError as error:
-            if is_product(found.path) and _SIGNS_OF_ARRIVAL.search(str(error)) and _is_arriving(found.path):
+            if isinstance(error, IncompleteError) and product_driver(found.path) and _is_arriving(found.path):
                 return plan.report(state.INCOMPLETE, f"still arriving: {one_line(error)}")
             _require_settled(found.path, stamps)
             raise
@@ -93,7 +92,9 @@ def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status
             latest.summary["outputs"] if latest.summary else _orphans(plan, destination.planned)
         )
         destination.check()
-        result = segment_scene(scene, request, destination, None, lambda: _require_settled(scene.name, scene.stamps))
+        result = segment_scene(
+            scene, request, destination, None, lambda: _require_settled(scene.name, scene.origin.stamps)
+        )
     if result.summary["status"] == CLOUDED:
         return plan.report(CLOUDED, "no pixel is clear, so its maps are empty", result.summary)
     return plan.report(state.DONE, latest.reason, result.summary)
@@ -118,15 +119,18 @@ def _is_arriving(product: str) -> bool:
         if folder
         else [product]
     )
-    if is_metadata(base := os.path.basename(product)):  # Its files lie loose, maybe among those of other products.
+    if (
+        (base := os.path.basename(product)).lower().endswith((".txt", ".xml"))
+    ):  # Its files lie loose, maybe among those of other products.
         paths += glob.glob(glob.escape(product.removesuffix(base) + base.rpartition("_")[0]) + "_*")
-        paths += [os.path.dirname(product) or "."] * (time.time() - os.stat(product).st_ctime < ARRIVAL_SECONDS)
+        if time.time() - os.stat(product).st_ctime < ARRIVAL_SECONDS:
+            paths.append(os.path.dirname(product) or ".")
     times = [os.stat(path).st_mtime_ns for path in paths if os.path.exists(path)]
     # A time far in the future is a wrong clock's, and would have the product wait until then.
     return any(abs(time.time() - each / 1e9) < ARRIVAL_SECONDS for each in times)
 
 
-def _require_settled(name: str, stamps: list[dict[str, Any]]) -> None:
+def _require_settled(name: str, stamps: Sequence[dict[str, Any]]) -> None:
     """A copy in progress can look whole, as when its space was reserved first."""
     stamps = [stamp for stamp in stamps if not names.is_remote(stamp["path"])]
     files = [stamp["path"] for stamp in stamps]

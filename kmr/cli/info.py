@@ -16,7 +16,7 @@ _MOST_LISTED = 16
 @shared.options(shared.stack, shared.pixels, shared.machine, shared.reporting)
 def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:
     """Show what kmr sees in a scene, and what it would leave out."""
-    from kmr.scene.scene import ContainerError
+    from kmr.sources.source import ContainerError
 
     console = Console.take(settings)
     try:
@@ -64,6 +64,7 @@ def _lines(found: dict[str, Any], verbose: bool) -> list[tuple[str, str]]:
         details = [
             band["name"],
             band["common_name"],
+            band["role"],
             band["wavelength"] and f"{band['wavelength']:g} nm",
             band["dtype"],
         ]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.errors import InputError
+from kmr.errors import IncompleteError, InputError
 from kmr.files import names
 from kmr.files.gdal import gdal_session
 from kmr.files.remote import MissingError, NetworkFault, with_retries
@@ -56,7 +56,7 @@ class File(io.RawIOBase):
 
     def require_size(self, needed: int) -> None:
         if self.size < needed:
-            raise InputError(
+            raise IncompleteError(
                 f"{names.shown(self.name)} is truncated: it holds {self.size:,} bytes of the {needed:,} that its "
                 "header describes"
             )
@@ -210,7 +210,7 @@ class VirtualFile(File):
         if library.VSIFReadL(address, 1, count, self._handle) != count:
             if self._is_remote:
                 raise NetworkFault(library.CPLGetLastErrorMsg().decode(errors="replace") or _CUT)
-            raise InputError(f"{self.name} is truncated or damaged: the bytes from {offset:,} do not unpack")
+            raise IncompleteError(f"{self.name} is truncated or damaged: the bytes from {offset:,} do not unpack")
 
     def _close_handle(self) -> None:
         if self._handle:

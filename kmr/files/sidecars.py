@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from kmr.errors import InputError
+from kmr.errors import IncompleteError, InputError
 from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.remote import forget
@@ -37,7 +37,7 @@ def vrt_sources(file: str) -> list[tuple[str, bool]]:
         try:
             root = ElementTree.fromstring(opened.read_at(0, opened.size).decode(errors="replace"))
         except ElementTree.ParseError as error:
-            raise InputError(f"{names.shown(file)} is truncated or damaged: {error}") from error
+            raise IncompleteError(f"{names.shown(file)} is truncated or damaged: {error}") from error
     folder = os.path.dirname(os.path.realpath(file) if os.path.islink(file) else names.split_query(file)[0])
     found = {}
     for parent in root.iter():

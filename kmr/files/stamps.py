@@ -37,7 +37,7 @@ def stamp_file(file: str, with_checksum: bool = True) -> Stamp:
     return stamp
 
 
-def are_unchanged(files: Sequence[str], stamps: list[Stamp]) -> bool:
+def are_unchanged(files: Sequence[str], stamps: Sequence[Stamp]) -> bool:
     """A quick look, during a run."""
     for file in filter(names.is_remote, files):
         forget(file)

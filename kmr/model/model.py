@@ -43,7 +43,7 @@ class Model:
     band_set: BandSet
     nodata: float | str | None = None
     """The `--nodata` that it was fitted with."""
-    is_reflectance: bool = False
+    is_physical: bool = False
     """Whether its centers are reported after scale and offset. The classifier's own are in stored units either way."""
     version: int = PLAIN_VERSION
     entries: tuple[Entry, ...] = ()
@@ -126,7 +126,7 @@ class Model:
     def to_reported(self) -> Linear:
         """From the classifier's units to those of `centers`."""
         features = self.classifier.features
-        return features.to_reported((self.is_reflectance and self.physical) or Linear.identity(len(features.bands)))
+        return features.to_reported((self.is_physical and self.physical) or Linear.identity(len(features.bands)))
 
     @property
     def distance_unit(self) -> float:
@@ -145,7 +145,7 @@ class Model:
         sections = self._sections()
         since_2 = {
             "common_names": self.band_set.common_names,
-            "units": "reflectance" if self.is_reflectance else "stored",
+            "units": "reflectance" if self.is_physical else "stored",
             "processing_level": self.band_set.level,
             "is_scaled": features.scaling is not None,
             # A change of units and back is not exact, and a model must give the very maps that its fit did.
@@ -191,7 +191,7 @@ class Model:
     def digest(self) -> str:
         """The same for any two models that classify, name and colour alike."""
         document = self.to_dict()
-        keys = _DECISIVE + ["scales", "offsets"] * bool(document.get("is_scaled") or self.is_reflectance)
+        keys = _DECISIVE + ["scales", "offsets"] * bool(document.get("is_scaled") or self.is_physical)
         keys += self._sections()
         return hashlib.sha256(to_json({key: document[key] for key in keys}).encode()).hexdigest()
 

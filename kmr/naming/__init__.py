@@ -69,7 +69,7 @@ def make_legend(
                 if truth or done < len(edits.splits):
                     classes = apply_model(job, draft.model)
             report |= name_by_truth(draft, truth, job) if truth else {}
-            described.require_unchanged()
+            described.origin.require_unchanged()
         if spectra:
             report |= name_by_library(draft, spectra)
         edits.apply(draft)

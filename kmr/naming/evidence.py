@@ -16,14 +16,13 @@ from kmr.pipeline.job import Job
 from kmr.reference.crossing import Strip, cross
 from kmr.reference.library import Library, Spectra
 from kmr.reference.truth import Truth
-from kmr.sources.band_names import LANDSAT_OLI
+from kmr.sources.band_names import COLOURS
 from kmr.sources.bands import Band
 
 WIDEST_ANGLE = 20
 """Degrees. Plants and soil lie within about 10 of a spectrum of their kind, and dark water a little further."""
 _SHOWN = 3
 """A class's best match and its runners-up."""
-_USUAL_WAVELENGTHS = dict(LANDSAT_OLI.values())
 
 
 def name_by_truth(draft: Draft, truth: Truth, job: Job) -> dict[str, Any]:
@@ -79,7 +78,7 @@ def name_by_library(draft: Draft, library: Library) -> dict[str, Any]:
 
 def _in_bands(library: Spectra, name: str, bands: list[Band], places: list[int], stored: int) -> Array:
     """The library's spectra in the used bands, which are at `places` among so many `stored` ones."""
-    ours = [band.wavelength or _USUAL_WAVELENGTHS.get((band.common_name or "").removesuffix("08")) for band in bands]
+    ours = [band.wavelength or COLOURS.get(band.common_name or "") for band in bands]
     if library.wavelengths is not None and None not in ours:
         return resample(library.values, library.wavelengths, np.array(ours, np.float64))
     if (count := library.values.shape[1]) not in (len(places), stored):

@@ -14,8 +14,7 @@ from kmr.method.valid import valid_mask
 from kmr.model.legend import Legend
 from kmr.scene.picture import false_colour, true_colour
 from kmr.scene.scene import Scene
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 View = tuple[slice, slice]
 """Rows and columns, each with a start, a stop and a step."""
@@ -43,7 +42,7 @@ class Composite:
 
     def __init__(self, scene: Scene, blocks: Blocks, used: tuple[int, ...], overview: View) -> None:
         self._blocks, self._used = blocks, used
-        self._reader, self.bands = scene.picture or (scene.reader, true_colour(scene.bands, used) or false_colour(used))
+        self._reader, self.bands = scene.reader, scene.shown or true_colour(scene.bands, used) or false_colour(used)
         self.is_true = self.bands == true_colour(scene.bands, self.bands)
         self._gamma = _GAMMA if self.is_true and scene.bands[self.bands[0]].dtype != "uint8" else 1
         values, valid = self._read(overview)

@@ -20,7 +20,7 @@ class Preview(Output):
         return ["_preview.png"]
 
     def memory(self, scene: Scene, options: Options) -> Need:
-        return PLOTTING + (Need(shared=scene.picture[0].memory().per_thread) if scene.picture else Need())
+        return PLOTTING + (Need(shared=scene.reader.memory().per_thread) if scene.shown else Need())
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
         from kmr.outputs.preview_figure import draw_preview

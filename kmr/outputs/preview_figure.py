@@ -21,7 +21,7 @@ from kmr.sources.band_names import common_name, is_numbered
 _PANEL_PIXELS = 600
 _DETAIL_PIXELS = {False: 120, True: 600}
 """The side of the boundaries' panel, for specks and for larger regions: any more would be all lines."""
-_UNITS = {"stored": "Stored value", "reflectance": "Reflectance"}
+_UNITS = {"stored": "Stored value", "physical": "Physical value"}
 _ON_DARK, _ON_BRIGHT = (255, 235, 0, 255), (25, 15, 90, 255)
 _BRIGHT = 150
 _WIDTH, _PANEL_WIDTH, _LEFTS, _LEAST_HEIGHT = 15.6, 6, (0.2, 6.4), 4.4
@@ -38,7 +38,7 @@ def draw_preview(path: Path, result: Segmentation) -> None:
 
     with ignoring_warnings():  # Such as a glyph in a file name that the font lacks.
         figure, (image, classes, boundaries, spectra) = _layout(panels.aspect * _length(view[0]) / _length(view[1]))
-        title = f"{scene.stem}: {summary['valid_pixels']:,} valid pixels, {len(result.bands)} bands"
+        title = f"{scene.origin.stem}: {summary['valid_pixels']:,} valid pixels, {len(result.bands)} bands"
         figure.suptitle(printable(title), y=1 - 0.15 / figure.get_figheight(), fontsize=15, **LITERAL)
         bands = ", ".join(_label(scene, band) for band in composite.bands)
         panels.show(
@@ -78,7 +78,11 @@ def _length(side: slice) -> int:
 def _label(scene: Scene, index: int) -> str:
     """Only a sensor's own short names are shown, so none can be too long or be taken for mathematics."""
     band = scene.bands[index]
-    if band.name and (is_numbered(band.name) or common_name(band.name)) and (scene.product or not band.wavelength):
+    if (
+        band.name
+        and (is_numbered(band.name) or common_name(band.name))
+        and (scene.origin.product or not band.wavelength)
+    ):
         return band.name
     return f"{band.wavelength:.0f} nm" if band.wavelength else f"band {index + 1}"
 
@@ -124,7 +128,9 @@ def _draw_spectra(axes: Any, legend: Legend, summary: dict[str, Any]) -> None:
         x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))
         axes.plot(x, y, color=as_hex(legend.colours[value]), linewidth=2, marker=None if is_dense else "o")
     axes.set(
-        title="Mean spectra", xlabel="Wavelength (nm)" if has_wavelengths else "Band", ylabel=_UNITS[summary["units"]]
+        title="Mean spectra",
+        xlabel="Wavelength (nm)" if has_wavelengths else "Band",
+        ylabel=_UNITS.get(summary["units"], summary["units"].title()),
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)

@@ -71,7 +71,7 @@ def _band_labels(scene: Scene, bands: tuple[int, ...]) -> list[str]:
     for index in bands:
         band = scene.bands[index]
         name = re.sub(r"[\s,;\x00-\x1f\x7f]+", "_", (band.name or "").strip())[:80]
-        by_wavelength = band.wavelength and not (scene.product and name)
+        by_wavelength = band.wavelength and not (scene.origin.product and name)
         labels.append(f"{band.wavelength:g}nm" if by_wavelength else name or f"b{index + 1}")
     if max(Counter(label.lower() for label in labels).values(), default=0) > 1:
         return [f"{label}_b{index + 1}" for label, index in zip(labels, bands, strict=True)]

@@ -12,7 +12,7 @@ from kmr.reference.categories import category_names
 from kmr.reference.crossing import cross
 from kmr.reference.labels import LabelReader
 from kmr.reference.truth import read_truth
-from kmr.sources.opening import describe_map
+from kmr.sources.opening import open_raster
 
 _SCIPY = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
 
@@ -20,11 +20,11 @@ _SCIPY = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
 def assess(
     classes: Any, reference: Any, field: str | None, unlabelled: float | None, resources: Resources
 ) -> dict[str, Any]:
-    """`classes` is a map as `describe_map` takes it, or a result."""
+    """`classes` is a map as `open_raster` takes it, or a result."""
     if isinstance(classes, Result):
-        scene, categories = classes.as_scene(), dict(enumerate(classes.legend.names))
+        scene, categories = classes.as_raster(), dict(enumerate(classes.legend.names))
     else:
-        scene = describe_map(classes)
+        scene = open_raster(classes)
         categories = category_names(scene)
     reader = LabelReader(scene, None)
     truth = read_truth(reference, field, unlabelled, scene, resources, reading_need([reader]) + _SCIPY)

@@ -11,12 +11,11 @@ from kmr.outputs.catalogue import wanted_outputs
 from kmr.pipeline.request import Request
 from kmr.platform.limits import available_memory, available_threads
 from kmr.scene.matching import BandSet
-from kmr.scene.scene import Scene
-from kmr.sources import vectors
-from kmr.sources.opening import describe_map
+from kmr.scene.scene import Scene, candidate_bands
+from kmr.sources.opening import open_raster
+from kmr.sources.vectors.opening import LIBRARIES
 from kmr.validity.loading import block_need
 from kmr.validity.pixels import loading_need
-from kmr.validity.selection import candidate_bands
 
 _DASK_CLIENT = Need(resident=60 * MEGABYTE)
 _CUBE_READER = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
@@ -30,7 +29,7 @@ def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
 
 def smallest_need(request: Request) -> int:
     """What the program and its libraries take, before any pixel."""
-    return run_need(describe_map(np.zeros((1, 1))), request).resident
+    return run_need(Scene(**vars(open_raster(np.zeros((1, 1))))), request).resident
 
 
 def run_need(scene: Scene, request: Request) -> Need:
@@ -56,7 +55,7 @@ def run_need(scene: Scene, request: Request) -> Need:
         working += preprocessing_need(scene.shape)
     program = PROGRAM + Need(resident=request.overhead) + (_DASK_CLIENT if request.resources.scheduler else Need())
     if request.area:
-        program += vectors.LIBRARIES + Need(resident=request.area.memory)
-    if set(scene.drivers) & {"netCDF", "HDF5", "Zarr"}:
+        program += LIBRARIES + Need(resident=request.area.memory)
+    if set(scene.origin.drivers) & {"netCDF", "HDF5", "Zarr"}:
         program += _CUBE_READER
     return program + block_need(scene.reader) + Need.in_turn(loading_need(scene), working)

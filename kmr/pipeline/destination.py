@@ -15,8 +15,7 @@ from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.output import Segmentation
 from kmr.pipeline.request import Request
 from kmr.pipeline.summary import model_name, stored_summary, summary_name
-from kmr.scene.scene import Scene
-from kmr.validity.selection import candidate_bands
+from kmr.scene.scene import Scene, candidate_bands
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,6 @@ def open_destination(
     protected: Iterable[str] = (),
 ) -> Iterator[Destination]:
     """Hold the scene's place in `folder` against other runs. `protected` files are spared as the scene's own are."""
-    stem = stem or scene.stem
+    stem = stem or scene.origin.stem
     with publishing(folder, stem, [*scene.files, *request.files, *protected], overwrite) as publication:
         yield Destination(publication, stem, scene, request)

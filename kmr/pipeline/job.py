@@ -17,9 +17,9 @@ from kmr.method.spectra import Spectra
 from kmr.pipeline.budget import plan_budget
 from kmr.pipeline.request import Request
 from kmr.scene.matching import BandSet
-from kmr.scene.scene import Scene
+from kmr.scene.scene import Scene, candidate_bands
 from kmr.validity.pixels import SceneLoader
-from kmr.validity.selection import Selection, candidate_bands, select
+from kmr.validity.selection import Selection, select
 
 _MOST_MAPPED_SCENES = 100
 """Each holds a file descriptor."""
@@ -47,7 +47,7 @@ class Job:
 
     @property
     def notes(self) -> list[str]:
-        return [*dict.fromkeys(note for scene in self.scenes for note in scene.notes), *self.selection.notes]
+        return [*dict.fromkeys(note for scene in self.scenes for note in scene.origin.notes), *self.selection.notes]
 
     @property
     def physical(self) -> Linear | None:
@@ -58,7 +58,7 @@ class Job:
     def reporting(self) -> Linear:
         """From the values that the blocks give to those that are reported: stored ones, or a product's reflectances."""
         stored = self.conversion_of(scene := self.scenes[0]).inverse()
-        return stored.then(physical) if scene.is_reflectance and (physical := self.physical) else stored
+        return stored.then(physical) if scene.units != "stored" and (physical := self.physical) else stored
 
     def conversion_of(self, scene: Scene) -> Linear:
         """From a scene's stored values in the used bands to those that its blocks give."""
@@ -110,7 +110,7 @@ def _on_cluster(address: str, loaders: Sequence[SceneLoader], threads: Threads, 
     from kmr.engine.dask_blocks import DaskBlocks
     from kmr.engine.dask_client import connect
 
-    if not all(loader.scene.identity for loader in loaders):
+    if not all(loader.scene.origin.identity for loader in loaders):
         raise UsageError("a cluster's workers read the scene themselves, so give it as a path")
     with connect(address) as client:
         yield DaskBlocks(client, loaders, threads, monitor)

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,22 +15,17 @@ from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
 from kmr.parsing import flag
 from kmr.reference.centers import GivenCenters, read_centers
-from kmr.scene.area import look_at
-from kmr.scene.masks import Mask
-from kmr.scene.matching import BandSet, in_units_of, numbered_like
-from kmr.scene.picture import true_colour, wanted_bands
+from kmr.scene.masks import MaskFile
+from kmr.scene.matching import Match, in_units_of, numbered_like
 from kmr.scene.pixel_areas import PixelAreas
-from kmr.scene.scene import Scene
-from kmr.scene.stack import Choose
-from kmr.sources import vectors
-from kmr.sources.band_names import find_bands
-from kmr.sources.bands import Band
-from kmr.sources.opening import Opening, describe_scene
-from kmr.sources.readers.regrid import onto
-from kmr.validity.selection import candidate_bands
+from kmr.scene.scene import Scene, candidate_bands
+from kmr.scene.view import View, make_scene
+from kmr.sources.drivers.driver import Hints
+from kmr.sources.opening import open_source
+from kmr.sources.vectors.opening import open_vectors
 
 if TYPE_CHECKING:
-    from kmr.sources.vectors.reading import Vectors
+    from kmr.sources.vectors.vectors import Vectors
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Request:
     resources: Resources
     model: Model | None = None
     centers: GivenCenters | None = None
-    masks: tuple[Mask, ...] = ()
+    masks: tuple[MaskFile, ...] = ()
     area: "Vectors | None" = None
     overhead: int = 0
     """Bytes of the memory limit that another process takes, as a batch's parent does."""
@@ -57,8 +52,8 @@ class Request:
         model = Model.load(options.model) if isinstance(options.model, str) else options.model
         if not isinstance(model, Model | None):
             raise UsageError(f"model takes a path or a Model, not {type(model).__name__}")
-        area = None if options.aoi is None else vectors.read(options.aoi, "--aoi", resources, PROGRAM)
-        return cls(options, resources, model, centers, tuple(map(Mask.of, options.mask)), area)
+        area = None if options.aoi is None else open_vectors(options.aoi, "--aoi", resources, PROGRAM)
+        return cls(options, resources, model, centers, tuple(map(MaskFile.of, options.mask)), area)
 
     @property
     def classes(self) -> int:
@@ -74,8 +69,8 @@ class Request:
     @property
     def shared_inputs(self) -> list[str]:
         """The files of the masks and the area that all scenes use."""
-        sources = [*(mask.shared for mask in self.masks), self.area]
-        return [file for source in sources if source for file in source.files]
+        sources = [*self.masks, self.area]
+        return [file for source in sources if source is not None for file in source.files]
 
     @property
     def files(self) -> list[str]:
@@ -90,29 +85,30 @@ class Request:
         _require_extras(options, self.resources)
         return replace(self, options=options)
 
-    def describe(self, source: Any) -> Scene:
+    def describe(self, given: Any) -> Scene:
         """A scene as this request sees it. What its metadata shows to be wrong is refused before any pixel is read."""
-        scene = self._open(source, self._choose)
+        model = self.model
+        match = Match(model.band_set, model.classifier.features.bands, "the model") if model else None
+        scene = self._open(given, match)
         bands = candidate_bands([scene])
         self.min_pixels(scene)
-        if self.options.preview:
-            scene = self._with_picture(scene, source)
-        if not self.model:
+        if not model:
             return scene
-        for ours, theirs in zip(self.model.classifier.features.bands, bands, strict=True):
-            if scene.bands[theirs].good is False and ours not in self.model.band_set.bad:
+        for ours, theirs in zip(model.classifier.features.bands, bands, strict=True):
+            if scene.bands[theirs].good is False and ours not in model.band_set.bad:
                 raise InputError(
                     f"{scene.name}: band {theirs + 1} has a mark in the bad-band list, but the model uses it"
                 )
-        if self.model.is_reflectance and scene.bands[bands[0]].scale is None:  # An array is taken as reflectance.
+        if model.is_physical and scene.bands[bands[0]].scale is None:  # An array is in the units of the centers.
             scene = replace(scene, bands=tuple(replace(band, scale=1.0, offset=0.0) for band in scene.bands))
-        return in_units_of(scene, bands, self.model.physical)
+        return in_units_of(scene, bands, model.physical)
 
-    def describe_like(self, source: Any, first: Scene) -> Scene:
+    def describe_like(self, given: Any, first: Scene) -> Scene:
         """A further scene of a fit, with its bands numbered and its values scaled as the first scene's are."""
-        band_set, used = BandSet.of(first), candidate_bands([first])
-        scene = self._open(source, lambda bands, name: band_set.find(used, bands, name, first.name))
-        return in_units_of(numbered_like(scene, scene.chosen or (), first, used), used, band_set.physical(used))
+        match = Match.of(first)
+        return in_units_of(
+            numbered_like(self._open(given, match), first), match.used, match.band_set.physical(match.used)
+        )
 
     def min_pixels(self, scene: Scene) -> int:
         """`--min-size` for this scene. An area is divided by that of its middle pixel."""
@@ -141,51 +137,16 @@ class Request:
             "aoi": os.path.realpath(options.aoi) if isinstance(options.aoi, str) else self.area and self.area.digest(),
         }
 
-    def _with_picture(self, scene: Scene, source: Any) -> Scene:
-        """The bands that a preview shows need not be among those that are clustered."""
-        wanted, good = self.options.rgb, [index for index, band in enumerate(scene.bands) if band.good is not False]
-        shown = wanted_bands(wanted, scene.bands, scene.name) if wanted else true_colour(scene.bands, good)
-        if not shown or not scene.product or set(shown) <= set(candidate_bands([scene])):
-            return replace(scene, picture=(scene.reader, shown) if shown else None)
-        try:  # A product opens only the files of the bands that are chosen.
-            other = self._open(source, lambda bands, name: (*candidate_bands([scene]), *shown))
-        except InputError:
-            if wanted:
-                raise
-            return scene
-        return replace(scene, picture=(onto(other.reader, scene.grid, other.bands), shown))
-
-    def _choose(self, bands: Sequence[Band], name: str) -> tuple[int, ...] | None:
-        if self.model:
-            return self.model.band_set.find(self.model.classifier.features.bands, bands, name, "the model")
-        return find_bands(self.options.bands, bands, name) if self.options.bands else None
-
-    def _open(self, source: Any, choose: Choose) -> Scene:
-        options, keeps_clouds = self.options, self.options.clouds == "keep"
+    def _open(self, given: Any, match: Match | None) -> Scene:
+        """`given` is one location, or a list of them."""
+        options, listed = self.options, list(given) if isinstance(given, list | tuple) else [given]
+        if not listed:
+            raise InputError("the stack has no files")
+        if self.model and self.model.nodata is not None and options.nodata is None:
+            options = replace(options, nodata=self.model.nodata)
         is_cropped = bool(options.bounds or self.area)
-        ortho = options.ortho or is_cropped or bool(options.res) or options.mosaic
-        whole = self._restated(
-            describe_scene(source, Opening(choose, options.axes, keeps_clouds, ortho, is_cropped, options.mosaic))
-        )
-        if options.ortho and whole.grid.georeference.transform is None:
-            raise InputError(f"{whole.name} has no lookup table (glt_x, glt_y and a geotransform), which --ortho needs")
-        scene = look_at(whole, options.res, options.bounds, self.area)
-        for mask in self.masks:
-            scene = mask.applied_to(scene, whole.grid, keeps_clouds)
-        return scene
-
-    def _restated(self, scene: Scene) -> Scene:
-        """With `--nodata`, `--scale` and `--offset` in place of what the scene says."""
-        options = self.options
-        nodata = self.model.nodata if self.model and options.nodata is None else options.nodata
-        bands = scene.bands
-        if nodata is not None:
-            bands = tuple(replace(band, nodata=None if nodata == "none" else float(nodata)) for band in bands)
-        if options.scale is not None:
-            bands = tuple(replace(band, scale=options.scale, offset=band.offset or 0.0) for band in bands)
-        if options.offset is not None:
-            bands = tuple(replace(band, scale=band.scale or 1.0, offset=options.offset) for band in bands)
-        return replace(scene, bands=bands, finds_fill=scene.finds_fill and nodata is None)
+        hints = Hints(options.axes, options.ortho or is_cropped or bool(options.res) or options.mosaic, is_cropped)
+        return make_scene([open_source(each, hints) for each in listed], View(options, self.masks, self.area, match))
 
 
 def _require_extras(options: Options, resources: Resources) -> None:

@@ -15,11 +15,11 @@ from kmr.model.legend import Legend
 from kmr.model.model import Model, legend_of
 from kmr.outputs.output import Segmentation
 from kmr.outputs.table import column_names
-from kmr.scene.scene import Scene
 from kmr.sources.bands import Band
 from kmr.sources.grid import Grid
-from kmr.sources.opening import describe_map
+from kmr.sources.opening import open_raster
 from kmr.sources.readers.array import ArrayReader
+from kmr.sources.source import Origin, Raster
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,12 +75,12 @@ class Result:
     def legend(self) -> Legend:
         return legend_of(self.model, self.summary["k"])
 
-    def as_scene(self, kind: str = "classes") -> Scene:
+    def as_raster(self, kind: str = "classes") -> Raster:
         """One of the maps, as kmr's readers see it."""
         if isinstance(held := self._held[kind], Path):
-            return describe_map(held)
+            return open_raster(held)
         reader = ArrayReader(held[None], self.grid)
-        return Scene(f"the map of {kind}", kind, (Band(held.dtype.name, nodata=0),), reader)
+        return Raster(Origin(f"the map of {kind}", kind), (Band(held.dtype.name, nodata=0),), reader)
 
     @property
     def crs(self) -> Any:

@@ -45,7 +45,7 @@ def segment_scene(
         held = destination.files if destination else held_in_memory(finished)
     if before_publishing:
         before_publishing()
-    scene.require_unchanged()
+    scene.origin.require_unchanged()
     timings = job.blocks.monitor.seconds | {"total": time.perf_counter() - began}
     summary |= {"timings": {name: round(seconds, 4) for name, seconds in timings.items()}, "outputs": []}
     return Result(model, summary, destination.publish(summary) if destination else [], scene.grid, held)
@@ -59,7 +59,7 @@ def fit_scenes(
         model, classes, _ = _classify(job)
         report = {"scenes": [scene.name for scene in scenes]} | describe_fit(job, classes.run, classes.tally, model)
     for scene in scenes:
-        scene.require_unchanged()
+        scene.origin.require_unchanged()
     return model, report
 
 
@@ -95,7 +95,7 @@ def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
     (classes,) = method.classify(request.options, given)
     stored = tally_stored(job, classes.classifier, classes.tally)
     spectra = None if stored is classes.tally else np.nan_to_num(stored.means())
-    model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, scene.is_reflectance)
+    model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, scene.units != "stored")
     return replace(model, mean_spectra=spectra), classes, stored
 
 

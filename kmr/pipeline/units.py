@@ -41,7 +41,7 @@ def require_like_values(job: Job, model: Model) -> None:
     """Whatever either states: the scene may not be far darker or far brighter than every class."""
     features, spectra = model.classifier.features, model.cluster_spectra
     is_blind = features.angle and features.means is None
-    if spectra is None or is_blind or job.request.options.max_reject == 100 or job.scenes[0].is_reflectance:
+    if spectra is None or is_blind or job.request.options.max_reject == 100 or job.scenes[0].units != "stored":
         return
     physical = model.physical or Linear.identity(len(features.bands))
     ours, theirs = np.percentile(_brightness(physical(_samples(job)[0])), [2, 50, 98]), _brightness(physical(spectra))

@@ -14,8 +14,9 @@ from rasterio.io import MemoryFile
 from kmr.errors import InputError, require_extra
 from kmr.files.gdal import gdal_session, open_dataset
 from kmr.files.standins import Location
-from kmr.scene.scene import Scene
+from kmr.sources.bands import to_number
 from kmr.sources.formats import envi
+from kmr.sources.source import Raster
 
 NAMES_TAG = "CLASS_NAMES"
 """A band's tag in which kmr keeps a legend's names, as a JSON list."""
@@ -23,7 +24,7 @@ _NAME_COLUMNS = (r"class_?names?|label", r"class|.*name|.*cover.*|.*class.*", r"
 """Of an attribute table's columns of text, from the likeliest to hold the names."""
 
 
-def category_names(scene: Scene) -> dict[int, str]:
+def category_names(scene: Raster) -> dict[int, str]:
     """From an ENVI header, a list of categories, kmr's own tag or an attribute table. Empty if it has none."""
     file = next((name for name in scene.files if not envi.is_header(name)), None)
     names = (_in_header(file) or _known_to_gdal(file) or _in_arcgis_table(file)) if file else {}
@@ -84,5 +85,5 @@ def _in_table(columns: Mapping[str, Sequence[Any]]) -> dict[int, str]:
     if (title := next(likely, None)) is None:
         return {}
     keys = [key for key in columns if re.fullmatch(r"(pixel[_ ]?)?value|code|min", key, re.IGNORECASE)]
-    values = [envi.to_number(str(cell)) for cell in columns[keys[0]]] if keys else range(len(columns[title]))
+    values = [to_number(str(cell)) for cell in columns[keys[0]]] if keys else range(len(columns[title]))
     return {int(value): name for value, name in zip(values, columns[title], strict=True) if value % 1 == 0}

@@ -14,7 +14,7 @@ from kmr.errors import InputError
 from kmr.measures.accuracy import name_key
 from kmr.reference.labels import NO_LABEL
 from kmr.reference.truth import Truth
-from kmr.sources.readers.handles import Handles
+from kmr.sources.readers.reader import Handles
 
 MOST_LABELS = 1000
 _MOST_CELLS = 1 << 22

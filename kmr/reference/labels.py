@@ -7,10 +7,9 @@ import numpy as np
 from kmr.arrays import Array
 from kmr.engine.memory import Need
 from kmr.errors import InputError
-from kmr.scene.scene import Scene
 from kmr.sources.missing import is_missing
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
+from kmr.sources.source import Raster
 
 NO_LABEL = -(2**31)
 
@@ -18,7 +17,7 @@ NO_LABEL = -(2**31)
 class LabelReader(Reader):
     """One band of int32, with NO_LABEL where there is none. The `idle` values are no labels either."""
 
-    def __init__(self, scene: Scene, unlabelled: float | None, idle: Sequence[int] = ()) -> None:
+    def __init__(self, scene: Raster, unlabelled: float | None, idle: Sequence[int] = ()) -> None:
         self._scene, self._unlabelled, self._idle = scene, unlabelled, idle
         self.grid, self.dtypes = scene.grid, ("int32",)
         self.chunk, self.is_sequential = scene.reader.chunk, scene.reader.is_sequential
@@ -39,7 +38,7 @@ class LabelReader(Reader):
         return self._scene.reader.memory()
 
 
-def labels_in(scene: Scene, window: Window, unlabelled: float | None, handles: Handles) -> tuple[Array, Array]:
+def labels_in(scene: Raster, window: Window, unlabelled: float | None, handles: Handles) -> tuple[Array, Array]:
     """One value per pixel, where each colour of an RGB picture is a label; and which pixels have one."""
     cube = scene.reader.fetch(window._replace(bands=scene.reader.whole.bands), handles)
     planes = [plane for index, plane in enumerate(cube) if index not in scene.alpha_bands]
@@ -56,7 +55,7 @@ def labels_in(scene: Scene, window: Window, unlabelled: float | None, handles: H
     return values, valid
 
 
-def all_missing(scene: Scene, cube: Array) -> Array:
+def all_missing(scene: Raster, cube: Array) -> Array:
     missing = np.ones(cube.shape[1:], bool)
     for band, plane in zip(scene.bands, cube, strict=True):
         missing &= is_missing(plane, band)

@@ -11,7 +11,7 @@ import numpy as np
 from kmr.arrays import Array
 from kmr.errors import InputError
 from kmr.files.documents import read_text
-from kmr.sources.formats.envi import to_number
+from kmr.sources.bands import to_number
 
 _USGS_TITLE = re.compile(r"\s*(?:splib|s07)\w* +Record= *\d+: *(.+)")
 _USGS_6_TITLE_LINE = 14

@@ -14,19 +14,19 @@ from kmr.errors import InputError, UsageError
 from kmr.options import Resources
 from kmr.reference.categories import category_names
 from kmr.reference.labels import NO_LABEL, LabelReader
-from kmr.scene.scene import Scene
-from kmr.sources import vectors
-from kmr.sources.formats.envi import to_number
+from kmr.sources.bands import to_number
 from kmr.sources.grid import Grid, reprojected
-from kmr.sources.opening import describe_map
-from kmr.sources.readers.handles import Handles
+from kmr.sources.opening import open_raster
 from kmr.sources.readers.polygons import Outlines, PolygonReader
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 from kmr.sources.readers.warp import Warped
+from kmr.sources.source import Raster
 from kmr.sources.tables import IS_MISSING
+from kmr.sources.vectors.kinds import holds_vectors
+from kmr.sources.vectors.opening import LIBRARIES, open_vectors
 
 if TYPE_CHECKING:
-    from kmr.sources.vectors.reading import Vectors
+    from kmr.sources.vectors.vectors import Vectors
 
 _LIKELY_FIELDS = (
     r"class[_ ]?name",
@@ -68,15 +68,15 @@ class Truth(ABC):
 
 
 def read_truth(
-    source: Any, field: str | None, unlabelled: float | None, like: Scene, resources: Resources, taken: Need
+    source: Any, field: str | None, unlabelled: float | None, like: Raster, resources: Resources, taken: Need
 ) -> Truth:
     """`like` is the scene or the map that the references are to lie on. `taken` is the memory that the caller needs."""
-    if vectors.holds_vectors(source):
-        found = vectors.read(source, "--reference", resources, taken, functools.partial(_choose_field, field))
+    if holds_vectors(source):
+        found = open_vectors(source, "--reference", resources, taken, functools.partial(_choose_field, field))
         return _Features(found, unlabelled, like)
     if field is not None:
         raise UsageError("--field names a column of points or polygons, but the reference is a raster")
-    return _Raster(describe_map(source), unlabelled, like)
+    return _Raster(open_raster(source), unlabelled, like)
 
 
 def _choose_field(wanted: str | None, fields: list[str], path: str) -> str:
@@ -101,11 +101,11 @@ def _as_label(value: Any, unlabelled: float | None) -> str | None:
 class _Features(Truth):
     """A point's code is that of its label, and a polygon's follows those. Where polygons overlap, the later counts."""
 
-    def __init__(self, found: "Vectors", unlabelled: float | None, like: Scene) -> None:
+    def __init__(self, found: "Vectors", unlabelled: float | None, like: Raster) -> None:
         from kmr.sources.vectors.placing import as_outlines, meeting, placed
 
         super().__init__(found.name, found.files)
-        self.memory = vectors.LIBRARIES + Need(resident=found.memory)
+        self.memory = LIBRARIES + Need(resident=found.memory)
         grid, here = like.grid, placed(found, like.grid, like.name)
         self._labels, self._label_of = [_as_label(value, unlabelled) for value in found.values], found.codes
         cols, rows = np.floor(grid.to_pixels(here.points)).T
@@ -156,7 +156,7 @@ def _is_within(cols: Array, rows: Array, grid: Grid) -> Array:
 class _Raster(Truth):
     """A code is a stored value. On another grid, each pixel takes the label under its center."""
 
-    def __init__(self, scene: Scene, unlabelled: float | None, like: Scene) -> None:
+    def __init__(self, scene: Raster, unlabelled: float | None, like: Raster) -> None:
         super().__init__(scene.name, scene.files)
         self._names, self._like = category_names(scene), like
         idle = [value for value, name in self._names.items() if name.lower() in _NO_CLASS]

@@ -12,8 +12,7 @@ from kmr.pipeline.map_reading import strip_height
 from kmr.reporting.series import Finished
 from kmr.scene.pixel_areas import PixelAreas
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Window
+from kmr.sources.readers.reader import Handles, Window
 from kmr.sources.readers.regrid import onto
 
 THUMBNAIL_PIXELS = 240

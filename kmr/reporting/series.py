@@ -13,10 +13,10 @@ from kmr.model.legend import Legend
 from kmr.model.model import Model
 from kmr.model.palette import from_hex
 from kmr.pipeline.summary import CLOUDED, FORMAT_VERSION, model_name, summary_name
-from kmr.scene.scene import Scene
 from kmr.sources.dates import date_in, dates_in
 from kmr.sources.grid import Grid
-from kmr.sources.opening import describe_map
+from kmr.sources.opening import open_raster
+from kmr.sources.source import Raster
 
 _LEAST_OVERLAP = 0.5
 """Of the smaller of two scenes. Neighbouring tiles share less."""
@@ -28,7 +28,7 @@ class Finished:
     name: str
     """Its stem, after its folder among the results."""
     date: str | None
-    map: Scene
+    map: Raster
     legend_id: str | None
     """None for a wholly clouded scene that had no model."""
     legend: Legend
@@ -62,7 +62,7 @@ def _finished(path: Path, root: Path) -> Finished:
     summary, stem = read_document(path, "summary", FORMAT_VERSION), path.name.removesuffix(summary_name(""))
     try:
         suffix = ".img" if summary["options"].get("format") == "ENVI" else ".tif"
-        classes, is_clouded = describe_map(path.with_name(f"{stem}_classes{suffix}")), summary.get("status") == CLOUDED
+        classes, is_clouded = open_raster(path.with_name(f"{stem}_classes{suffix}")), summary.get("status") == CLOUDED
         if (classes.grid.rows, classes.grid.cols) != (summary["rows"], summary["cols"]):
             raise InputError(f"{classes.name} is not the map that {path.name} describes")
         legend_id = summary["options"].get("model")

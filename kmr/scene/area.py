@@ -8,17 +8,18 @@ import numpy as np
 
 from kmr.arrays import Array
 from kmr.errors import InputError
-from kmr.files.stamps import stamp_file
-from kmr.scene.scene import Scene, check_limits
+from kmr.scene.scene import Scene
+from kmr.sources.bands import default_bands
 from kmr.sources.grid import Grid
-from kmr.sources.readers.derived import FlagReader
+from kmr.sources.missing import looks_like_fill
+from kmr.sources.readers.derived import ComputedReader
 from kmr.sources.readers.polygons import Outlines, PolygonReader
 from kmr.sources.readers.regrid import onto
 from kmr.sources.readers.stack import StackReader
-from kmr.validity.fill import looks_like_fill
+from kmr.sources.source import Mask, check_limits
 
 if TYPE_CHECKING:
-    from kmr.sources.vectors.reading import Vectors
+    from kmr.sources.vectors.vectors import Vectors
 
 
 class OutsideError(InputError):
@@ -28,7 +29,7 @@ class OutsideError(InputError):
 def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, area: "Vectors | None") -> Scene:
     """The scene at that pixel size, cropped to the pixels whose centers lie within the bounds and the area."""
     if not (res or bounds or area):
-        return scene
+        return with_masks_in_place(scene)
     where = scene.grid.georeference
     if where.transform is None:
         raise InputError(f"{scene.name} has no geotransform, which --res, --bounds and --aoi need")
@@ -50,13 +51,13 @@ def look_at(scene: Scene, res: float | None, bounds: tuple[float, ...] | None, a
         if not (cropped := _cropped(grid, shapes[-1])):
             raise _why_not_in_area(scene, area, shapes[-1])
         grid = cropped
-        scene = replace(scene, files=scene.files + area.files, stamps=[*scene.stamps, *map(stamp_file, area.files)])
+        scene = replace(scene, origin=scene.origin.standing_on(*area.files))
         if idle := len(area.codes) - len(np.unique(area.polygon_features)):
             note = f"{idle:,} of the {len(area.codes):,} features of {area.name} are passed over, being no polygons"
-            scene = replace(scene, notes=(*scene.notes, note))
+            scene = replace(scene, origin=scene.origin.noting(note))
     check_limits(scene.name, (len(scene.bands), grid.rows, grid.cols))
     scene = regridded(scene, grid)
-    return replace(scene, masks=(*scene.masks, *(PolygonReader(outlines, grid) for outlines in shapes)))
+    return replace(scene, masks=(*scene.masks, *(Mask(PolygonReader(outlines, grid)) for outlines in shapes)))
 
 
 def regridded(scene: Scene, grid: Grid) -> Scene:
@@ -64,21 +65,30 @@ def regridded(scene: Scene, grid: Grid) -> Scene:
     reader, masks = onto(scene.reader, grid, scene.bands), scene.masks
     if reader.dtypes != scene.reader.dtypes or (grid.pixel_area > scene.grid.pixel_area * 1.01):
         masks += _masks_before_averaging(scene)
-    return replace(
-        scene,
-        bands=tuple(replace(band, dtype=dtype) for band, dtype in zip(scene.bands, reader.dtypes, strict=True)),
-        reader=reader,
-        gaps=scene.gaps and onto(scene.gaps, grid, "any"),
-        masks=tuple(onto(mask, grid, "all") for mask in masks),
-    )
+    bands = tuple(replace(band, dtype=dtype) for band, dtype in zip(scene.bands, reader.dtypes, strict=True))
+    gaps = scene.gaps and onto(scene.gaps, grid, "any")
+    return with_masks_in_place(replace(scene, bands=bands, reader=reader, gaps=gaps, masks=masks))
 
 
-def _masks_before_averaging(scene: Scene) -> tuple[FlagReader, ...]:
+def with_masks_in_place(scene: Scene) -> Scene:
+    """With each mask on the scene's grid, which a named one must cover."""
+    for mask in (mask for mask in scene.masks if mask.name and scene.grid.difference(mask.reader.grid)):
+        own = mask.reader.grid
+        left, top, right, bottom = own.extent_of(scene.grid)
+        # Warping leaves such a sliver, and so does a last row that --res has filled.
+        slack = max(0.5, (right - left) / scene.grid.cols)
+        if not (min(left, top) >= -slack and right <= own.cols + slack and bottom <= own.rows + slack):
+            raise InputError(f"{mask.name} does not cover all of {scene.name}: crop the scene with --bounds or --aoi")
+    masks = tuple(Mask(onto(mask.reader, scene.grid, "all"), mask.meaning) for mask in scene.masks)
+    return replace(scene, masks=masks) if masks else scene
+
+
+def _masks_before_averaging(scene: Scene) -> tuple[Mask, ...]:
     """Undeclared fill must be found first, or it would blend into the pixels at its edge."""
     if not scene.finds_fill or any(band.nodata is not None for band in scene.bands):
         return ()
-    spectral = [n for n in scene.chosen or scene.reader.whole.bands if not scene.bands[n].is_quality]
-    return (FlagReader(StackReader([(scene.reader, band) for band in spectral], scene.grid), _is_measured),)
+    spectral = StackReader([(scene.reader, band) for band in scene.chosen or default_bands(scene.bands)], scene.grid)
+    return (Mask(ComputedReader(spectral, _is_measured)),)
 
 
 def _is_measured(cube: Array) -> Array:

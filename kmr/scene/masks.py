@@ -1,80 +1,141 @@
-"""`--mask`: turn a raster into a reader of the pixels that it keeps, on the scene's grid."""
+"""Masks on a scene: a product's own clouds, and the rasters of `--mask`."""
 
 import functools
 import os
 import re
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.errors import InputError, UsageError
+from kmr.errors import IncompleteError, InputError, UsageError
 from kmr.files import names
-from kmr.files.gdal import gdal_session
+from kmr.options import Options
 from kmr.scene.scene import Scene
-from kmr.sources.band_names import name_in_file
+from kmr.sources.band_names import bands_named
 from kmr.sources.bands import Band
-from kmr.sources.clouds import CLOUD_LAYERS, clear_reader
-from kmr.sources.grid import Grid
+from kmr.sources.clouds import Coding, cloud_layer, is_cloud_layer, sky_of_mask, sky_of_product
 from kmr.sources.missing import is_missing
-from kmr.sources.opening import describe_map
-from kmr.sources.readers.derived import FlagReader
+from kmr.sources.opening import open_raster
+from kmr.sources.readers.derived import ComputedReader
 from kmr.sources.readers.reader import Reader
-from kmr.sources.readers.regrid import onto
 from kmr.sources.readers.stack import StackReader
+from kmr.sources.source import Mask, Meaning, Raster, Source
 
 _PLACEHOLDER = re.compile(r"\{(dir|stem)\}")
 _LISTED_VALUES = re.compile(r"(.+):\s*(-?\d+(?:\.\d+)?(?:\s*,\s*-?\d+(?:\.\d+)?)*)", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Mask:
+class _Reading(NamedTuple):
+    """A raster as a mask, on its own grid."""
+
+    raster: Raster
+    mask: Mask
+    how: str
+    coding: Coding | None = None
+
+
+class MaskFile(NamedTuple):
+    """One `--mask`."""
+
     source: Any
-    """A name, which may hold {dir} and {stem}, or an open dataset or an array."""
+    """A file's name, which may hold {dir} and {stem}; the name of a scene's own layer; or a dataset or an array."""
     values: tuple[float, ...]
-    """Those to keep. With none: a known quality layer's clear pixels, or else the non-zero ones."""
-    shared: Scene | None
-    """The raster, unless each scene has its own."""
+    """Those to keep. With none: a cloud layer's clear pixels, or else the non-zero ones."""
+    shared: _Reading | None
+    """None if each scene has its own."""
 
     @classmethod
-    def of(cls, given: Any) -> "Mask":
+    def of(cls, given: Any) -> "MaskFile":
         source, values = split_values(given) if isinstance(given, str) else (given, ())
-        return cls(source, values, None if isinstance(source, str) and is_template(source) else describe_map(source))
+        is_own = isinstance(source, str) and (is_template(source) or _is_layer_name(source))
+        return cls(source, values, None if is_own else _read(open_raster(source), values))
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.shared.raster.files if self.shared else ()
 
     def record(self) -> str:
         """For a summary: the same from any working folder."""
         name = names.shown(self.source) if isinstance(self.source, str) else ""
-        if scene := self.shared:
-            is_local = scene.files and os.path.exists(scene.files[0])
-            name = os.path.realpath(scene.files[0]) if is_local else scene.identity or scene.name
-        return name + f":{','.join(f'{value:g}' for value in self.values)}" * bool(self.values)
+        if self.shared:
+            origin = self.shared.raster.origin
+            is_local = origin.files and os.path.exists(origin.files[0])
+            name = os.path.realpath(origin.files[0]) if is_local else origin.identity or origin.name
+        return f"{name}:{','.join(f'{value:g}' for value in self.values)}" if self.values else name
 
-    def applied_to(self, scene: Scene, whole: Grid, keeps_clouds: bool) -> Scene:
-        """`whole` is the scene's grid before any crop, on which a mask without georeferencing lies."""
-        raster = self.shared or describe_map(self._name_for(scene))
-        layer = name_in_file(raster.stem) if len(raster.bands) > 1 else raster.bands[0].name
-        layer = next(
-            (name for name in (layer, name_in_file(raster.stem)) if name and name.upper() in CLOUD_LAYERS), None
-        )
-        if self.values:
-            if len(raster.bands) > 1:
-                raise InputError(f"{raster.name} has {len(raster.bands)} bands, but a mask with listed values has one")
-            reader: Reader = FlagReader(raster.reader, functools.partial(_is_among, self.values))
-        else:
-            reader = clear_reader(layer, raster.reader, keeps_clouds) if layer else nonzero_reader(raster)
-        if raster.grid.georeference.transform is None and not whole.difference(raster.grid):
-            reader.grid = whole
-        else:
-            _require_cover(raster, scene)
-        masked = scene.with_mask(onto(reader, scene.grid, "all"), raster)
-        clouds = scene.cloud_masks + (len(scene.masks),) * bool(layer and not keeps_clouds and not self.values)
-        return replace(masked, masks_clouds=scene.masks_clouds or bool(layer), cloud_masks=clouds)
+    def applied_to(self, scene: Scene, sources: Sequence[Source], options: Options) -> Scene:
+        """`scene` is not yet cropped, since a mask without georeferencing lies on its whole grid."""
+        reading = self.shared or _read(self._raster_for(scene, sources), self.values)
+        label = self.source if isinstance(self.source, str) and _is_layer_name(self.source) else reading.raster.name
+        return _with_mask(scene, reading, options, f"the mask {os.path.basename(label)} is read as {reading.how}")
 
-    def _name_for(self, scene: Scene) -> str:
-        if not scene.identity:
+    def _raster_for(self, scene: Scene, sources: Sequence[Source]) -> Raster:
+        if _is_layer_name(self.source):
+            layers = [layer for source in sources for layer in source.layers]
+            if not (found := bands_named(self.source, [layer.band for layer in layers])):
+                raise InputError(f"--mask {self.source} is neither a file nor a layer of {scene.name}")
+            band, open_file, place = layers[found[0]]
+            raster = open_file()
+            band = replace(raster.bands[place], name=band.name)
+            return Raster(raster.origin, (band,), StackReader([(raster.reader, place)], raster.grid))
+        if not scene.origin.identity:
             raise UsageError("{dir} and {stem} in --mask need a scene that is a file")
-        return name_for(self.source, scene.identity, scene.stem)
+        return open_raster(name_for(self.source, scene.origin.identity, scene.origin.stem))
+
+
+def with_own_clouds(scene: Scene, source: Source, options: Options) -> Scene:
+    """Without the clouds of a product's own layer. Under `--clouds keep`, only its fill and defects are left out."""
+    keeps_clouds, layer = options.clouds == "keep", source.clouds
+    if not layer:
+        note = "it has no cloud mask that kmr knows, so any clouds are kept"
+        return replace(scene, origin=scene.origin.noting(note)) if source.is_delivered and not keeps_clouds else scene
+    try:
+        raster = layer.open()
+    except IncompleteError as error:
+        if keeps_clouds:
+            return scene
+        raise IncompleteError(f"{error} and so the clouds: --clouds keep does without it") from error
+    reader, coding = sky_of_product(raster, str(layer.band.name))
+    note = "" if keeps_clouds else f"clouds are left out by {layer.band.name}: --clouds keep keeps them"
+    return _with_mask(scene, _Reading(raster, Mask(reader, Meaning.SKY), coding.title, coding), options, note)
+
+
+def _with_mask(scene: Scene, reading: _Reading, options: Options, note: str) -> Scene:
+    raster, (reader, meaning, _) = reading.raster, reading.mask
+    if raster.grid.georeference.transform is None and not scene.grid.difference(raster.grid):
+        reader = StackReader.of([reader], scene.grid)
+    elif scene.grid.difference(raster.grid) and None in (
+        raster.grid.georeference.transform,
+        scene.grid.georeference.transform,
+    ):
+        scene.require_same_grid(raster)
+    if options.clouds == "keep" and meaning == Meaning.SKY:
+        meaning = Meaning.KEPT
+    origin = scene.origin.including(raster.origin._replace(notes=(note,) if note else ()))
+    return replace(scene, origin=origin, masks=(*scene.masks, Mask(reader, meaning, raster.name)))
+
+
+def _read(raster: Raster, values: tuple[float, ...]) -> _Reading:
+    if values:
+        place = cloud_layer(raster.bands)
+        if len(raster.bands) > 1 and place is None:
+            raise InputError(f"{raster.name} has {len(raster.bands)} bands, but a mask with listed values has one")
+        layer = StackReader([(raster.reader, place or 0)], raster.grid)
+        mask = Mask(
+            ComputedReader(layer, functools.partial(_is_among, values)),
+            Meaning.KEPT if place is None else Meaning.CLEAR,
+        )
+        return _Reading(raster, mask, "a list of values to keep")
+    if sky := sky_of_mask(raster):
+        return _Reading(raster, Mask(sky[0], Meaning.SKY), f"a layer of clouds: {sky[1].title}", sky[1])
+    return _Reading(raster, Mask(nonzero_reader(raster)), "keeping the pixels that are not 0")
+
+
+def _is_layer_name(name: str) -> bool:
+    return is_cloud_layer(name) and not os.path.lexists(name)
 
 
 def split_values(text: str) -> tuple[str, tuple[float, ...]]:
@@ -93,26 +154,14 @@ def name_for(template: str, identity: str, stem: str) -> str:
     return _PLACEHOLDER.sub(lambda match: own[match[1]], template)
 
 
-def _require_cover(mask: Scene, scene: Scene) -> None:
-    if not scene.grid.difference(mask.grid):
-        return
-    if mask.grid.georeference.transform is None or scene.grid.georeference.transform is None:
-        scene.require_same_grid(mask)
-    with gdal_session(f"cannot place {mask.name} on {scene.name}"):
-        left, top, right, bottom = mask.grid.extent_of(scene.grid)
-    slack = max(0.5, (right - left) / scene.grid.cols)  # As after warping, or from a last row that --res has filled.
-    if not (min(left, top) >= -slack and right <= mask.grid.cols + slack and bottom <= mask.grid.rows + slack):
-        raise InputError(f"{mask.name} does not cover all of {scene.name}: crop the scene with --bounds or --aoi")
-
-
 def _is_among(values: tuple[float, ...], cube: Array) -> Array:
     return np.isin(cube[0], np.array(values, cube.dtype if cube.dtype.kind == "f" else np.float64))
 
 
-def nonzero_reader(scene: Scene) -> Reader:
+def nonzero_reader(raster: Raster) -> Reader:
     """Where a mask or an edge map is set."""
-    source = StackReader.of([scene.reader, scene.gaps], scene.grid) if scene.gaps else scene.reader
-    return FlagReader(source, functools.partial(_is_set, scene.bands))
+    source = StackReader.of([raster.reader, raster.gaps], raster.grid) if raster.gaps else raster.reader
+    return ComputedReader(source, functools.partial(_is_set, raster.bands))
 
 
 def _is_set(bands: tuple[Band, ...], cube: Array) -> Array:

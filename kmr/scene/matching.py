@@ -1,17 +1,22 @@
 """Match a scene's bands to those of a model or of another scene, and convert its values to their units."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from kmr.arrays import Array
+from kmr.engine.memory import Need
 from kmr.errors import InputError
 from kmr.method.linear import Linear
-from kmr.scene.scene import Scene
+from kmr.scene.scene import Scene, candidate_bands
 from kmr.sources.band_names import common_name, is_numbered, name_key
 from kmr.sources.bands import Band
-from kmr.sources.readers.derived import ZeroReader
-from kmr.sources.readers.reader import Reader
+from kmr.sources.missing import is_missing
+from kmr.sources.readers.derived import ConstantReader, Wrapping
+from kmr.sources.readers.reader import Handles, Reader, Window
 from kmr.sources.readers.stack import StackReader
 
 WAVELENGTH_TOLERANCE = 1.0
@@ -48,56 +53,93 @@ class BandSet:
         scales, offsets = ([each[band] for band in bands] for each in (self.scales, self.offsets))
         return None if None in scales + offsets else Linear.of(scales, offsets)  # type: ignore[arg-type]
 
-    def find(self, used: Sequence[int], bands: Sequence[Band], scene: str, owner: str) -> tuple[int, ...]:
-        """Where our `used` bands are among a scene's: by common name, else by name, else by position."""
-        colours = [colour or common_name(name) for colour, name in zip(self.common_names, self.names, strict=True)]
-        if found := _by_key(used, colours, [band.common_name for band in bands]):
-            self._require_alike(used, found, bands, scene, owner, lambda wavelength: _COLOUR_TOLERANCE * wavelength)
-            return found
-        names = [name_key(name) for name in self.names]
-        found = _by_key(used, names, [name_key(band.name) for band in bands]) or self._by_position(
-            used, bands, scene, owner
+
+class Match(NamedTuple):
+    """The bands that a model or a scene uses, to be found among those of another scene."""
+
+    band_set: BandSet
+    used: tuple[int, ...]
+    owner: str
+    """What messages call it."""
+
+    @classmethod
+    def of(cls, scene: Scene) -> "Match":
+        return cls(BandSet.of(scene), candidate_bands([scene]), scene.name)
+
+    @classmethod
+    def of_opened(cls, scene: Scene) -> "Match":
+        """With the bands that it only shows, or masks by."""
+        opened = dict.fromkeys([*candidate_bands([scene]), *(scene.shown or ()), *scene.alpha_bands])
+        return cls(BandSet.of(scene), tuple(opened), scene.name)
+
+    def find(self, bands: Sequence[Band], scene: str) -> tuple[int, ...]:
+        """Where the used bands are among these: by common name, else by name, else by wavelength or position."""
+        ours = self.band_set
+        colours = [colour or common_name(name) for colour, name in zip(ours.common_names, ours.names, strict=True)]
+        theirs = [band.common_name for band in bands]
+        if "nir08" in colours and "nir08" not in theirs and "nir" not in colours:  # Landsat's one is called either.
+            theirs = ["nir08" if colour == "nir" else colour for colour in theirs]
+        by_colour = _by_key(self.used, colours, theirs)
+        found = (
+            by_colour
+            or _by_key(self.used, list(map(name_key, ours.names)), [name_key(band.name) for band in bands])
+            or self._by_wavelength(bands)
+            or self._by_position(bands, scene)
         )
-        self._require_alike(used, found, bands, scene, owner, lambda _: WAVELENGTH_TOLERANCE)
+        for index, place in zip(self.used, found, strict=True):
+            if difference := self._difference(index, bands[place], bool(by_colour)):
+                raise InputError(f"{scene}: band {place + 1} {difference}")
         return found
 
-    def _by_position(self, used: Sequence[int], bands: Sequence[Band], scene: str, owner: str) -> tuple[int, ...]:
+    def _by_wavelength(self, bands: Sequence[Band]) -> tuple[int, ...] | None:
+        """Only where the positions differ, since overlapping spectrometers may repeat a wavelength."""
+        ours = np.array([self.band_set.wavelengths[index] or np.nan for index in self.used])
+        theirs = np.array([band.wavelength or np.inf for band in bands])
+        if (
+            len(bands) == len(self.band_set.names)
+            and not (abs(theirs[list(self.used)] - ours) > WAVELENGTH_TOLERANCE).any()
+        ):
+            return None
+        found = [int(abs(theirs - wavelength).argmin()) for wavelength in ours]
+        is_matched = len(set(found)) == len(found) and (abs(theirs[found] - ours) <= WAVELENGTH_TOLERANCE).all()
+        return tuple(found) if is_matched else None
+
+    def _by_position(self, bands: Sequence[Band], scene: str) -> tuple[int, ...]:
+        names, owner = self.band_set.names, self.owner
         theirs = {key for band in bands for key in (name_key(band.name), band.common_name) if key}
-        for index in used:
-            name, colour = self.names[index], self.common_names[index]
+        for index in self.used:
+            name, colour = names[index], self.band_set.common_names[index]
             is_named = (colour and any(band.common_name for band in bands)) or (
                 is_numbered(name) and any(is_numbered(band.name) for band in bands)
             )
             if is_named and not theirs & {name_key(name), colour}:
-                raise InputError(f"{scene} has no band {name}{f' ({colour})' * bool(colour)}, which {owner} uses")
-        if len(bands) != len(self.names):
-            raise InputError(f"{scene} has {len(bands)} bands, but {owner} has {len(self.names)}")
-        for index in used:
-            if (name := bands[index].name) and name != self.names[index] and name in self.names:
-                where = self.names.index(name) + 1
+                raise InputError(f"{scene} has no band {f'{name} ({colour})' if colour else name}, which {owner} uses")
+        if len(bands) != len(names):
+            raise InputError(f"{scene} has {len(bands)} bands, but {owner} has {len(names)}")
+        for index in self.used:
+            if (name := bands[index].name) and name != names[index] and name in names:
+                where = names.index(name) + 1
                 raise InputError(
                     f"{scene}: band {index + 1} has the name {name!r}, which {owner} gives to band {where}"
                 )
-        return tuple(used)
+        return self.used
 
-    def _require_alike(
-        self,
-        used: Sequence[int],
-        found: Sequence[int],
-        bands: Sequence[Band],
-        scene: str,
-        owner: str,
-        tolerance: Callable,
-    ) -> None:
-        for index, band in zip(used, found, strict=True):
-            ours, theirs = self.wavelengths[index], bands[band].wavelength
-            colours = self.common_names[index], bands[band].common_name
-            if ours and theirs and abs(ours - theirs) > tolerance(ours):
-                raise InputError(f"{scene}: band {band + 1} has wavelength {theirs:g} nm, but {owner} has {ours:g} nm")
-            if self.level and (level := bands[band].level) and level != self.level:
-                raise InputError(f"{scene} is of the {level}, but {owner} of the {self.level}: keep to one level")
-            if all(colours) and colours[0] != colours[1]:
-                raise InputError(f"{scene}: band {band + 1} is {colours[1]}, but {owner} has {colours[0]} there")
+    def _difference(self, index: int, band: Band, is_by_colour: bool) -> str | None:
+        """Why a band cannot stand for our band at `index`."""
+        wavelength, colour, level = (
+            self.band_set.wavelengths[index],
+            self.band_set.common_names[index],
+            self.band_set.level,
+        )
+        if wavelength and band.wavelength:
+            tolerance = _COLOUR_TOLERANCE * wavelength if is_by_colour else WAVELENGTH_TOLERANCE
+            if abs(wavelength - band.wavelength) > tolerance:
+                return f"has wavelength {band.wavelength:g} nm, but {self.owner} has {wavelength:g} nm"
+        if level and band.level and level != band.level:
+            return f"is of the {band.level}, but {self.owner} of the {level}: keep to one level"
+        if colour and band.common_name and colour != band.common_name and not is_by_colour:
+            return f"is {band.common_name}, but {self.owner} has {colour} there"
+        return None
 
 
 def _by_key(used: Sequence[int], ours: Sequence[str | None], theirs: Sequence[str | None]) -> tuple[int, ...] | None:
@@ -123,17 +165,43 @@ def _is_close(first: float, second: float) -> bool:
     return math.isclose(first, second, rel_tol=1e-6)
 
 
-def numbered_like(scene: Scene, found: Sequence[int], first: Scene, used: Sequence[int]) -> Scene:
-    """A further scene of a fit, with its `found` bands where the first scene has its `used` ones."""
-    if tuple(found) == tuple(used) and len(scene.bands) == len(first.bands):
-        return scene
-    own, nothing = dict(zip(used, found, strict=True)), ZeroReader(scene.grid)
+def numbered_like(scene: Scene, first: Scene) -> Scene:
+    """A scene whose bands were chosen to match the first's, with each of them where the first has its own."""
+    own = dict(zip(Match.of_opened(first).used, scene.chosen or (), strict=False))
+    if all(ours == theirs for ours, theirs in own.items()) and len(scene.bands) == len(first.bands):
+        return replace(scene, chosen=first.chosen)
+    nothing, indexes = ConstantReader(scene.grid), range(len(first.bands))
 
     def renumbered(reader: Reader) -> Reader:
-        return StackReader(
-            [(reader, own[n]) if n in own else (nothing, 0) for n in range(len(first.bands))], scene.grid
-        )
+        return StackReader([(reader, own[n]) if n in own else (nothing, 0) for n in indexes], scene.grid)
 
-    bands = tuple(scene.bands[own[n]] if n in own else Band("uint8") for n in range(len(first.bands)))
+    bands = tuple(scene.bands[own[n]] if n in own else Band("uint8") for n in indexes)
     gaps = renumbered(scene.gaps) if scene.gaps and len(scene.gaps.dtypes) > 1 else scene.gaps
-    return replace(scene, bands=bands, reader=renumbered(scene.reader), gaps=gaps)
+    return replace(scene, bands=bands, reader=renumbered(scene.reader), gaps=gaps, chosen=candidate_bands([first]))
+
+
+class Converted(Wrapping):
+    """A scene's values as other bands would store them, but in floats, and with NaN for nodata."""
+
+    def __init__(self, scene: Scene, like: Sequence[Band]) -> None:
+        super().__init__(scene.reader)
+        self._bands, self.dtypes = scene.bands, tuple(np.promote_types(each, np.float32).name for each in self.dtypes)
+        ours, theirs = (
+            Linear.of([b.scale or 1 for b in each], [b.offset or 0 for b in each]) for each in (scene.bands, like)
+        )
+        self._change = ours.then_undo(theirs)
+
+    @classmethod
+    def scene(cls, scene: Scene, like: Sequence[Band]) -> Scene:
+        reader = cls(scene, like)
+        bands = tuple(replace(band, dtype=dtype, nodata=None) for band, dtype in zip(like, reader.dtypes, strict=True))
+        return replace(scene, bands=bands, reader=reader)
+
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        for band, stored, plane in zip(window.bands, self.source.fetch(window, handles), out, strict=True):
+            with np.errstate(all="ignore"):  # Nodata may overflow.
+                plane[:] = stored * self._change.gains[band] + self._change.shifts[band]
+            plane[is_missing(stored, self._bands[band])] = np.nan
+
+    def memory(self) -> Need:
+        return self.source.memory() + Reader.memory(self)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from kmr.errors import InputError
 from kmr.sources.band_names import find_bands
 from kmr.sources.bands import Band
+from kmr.sources.source import Source
 
 COLOURS = {"red": (655, 45), "green": (555, 40), "blue": (475, 45), "nir": (850, 100)}
 """Nanometres: the middle of each, and how far from that a band may be."""
@@ -45,7 +46,18 @@ def false_colour(among: Sequence[int]) -> tuple[int, ...]:
     )
 
 
-def wanted_bands(wanted: Sequence[int | str], bands: Sequence[Band], scene: str) -> tuple[int, ...]:
+def shown_bands(source: Source, wanted: Sequence[int | str] | None) -> tuple[int, ...] | None:
+    """Those of `--rgb`, or else of true colour if their files are there. They need not be among those clustered."""
+    if wanted:
+        return _wanted_bands(wanted, source.bands, source.origin.name)
+    shown = true_colour(source.bands, [index for index, band in enumerate(source.bands) if band.good is not False])
+    try:
+        return shown if all(source.layers[index].open() for index in shown or ()) else None
+    except InputError:
+        return None
+
+
+def _wanted_bands(wanted: Sequence[int | str], bands: Sequence[Band], scene: str) -> tuple[int, ...]:
     """Those of `--rgb`. A wavelength, or a colour that no band is named for, means the nearest good band."""
     good, found = [index for index, band in enumerate(bands) if band.good is not False], []
     for item in wanted:

@@ -1,76 +1,97 @@
-"""What bands are called: their own names, the common names of their colours, and which are no spectra at all."""
+"""What a band's name says of it: its colour and its role, whatever the sensor."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kmr.errors import InputError
-from kmr.sources.bands import SURFACE, TOP_OF_ATMOSPHERE, Band
+from kmr.errors import InputError, listed
+from kmr.sources.bands import SURFACE, TOP_OF_ATMOSPHERE, Band, Role
 
-SENTINEL2 = {"B01": "coastal", "B02": "blue", "B03": "green", "B04": "red"}
-SENTINEL2 |= {"B05": "rededge1", "B06": "rededge2", "B07": "rededge3", "B08": "nir", "B8A": "nir08"}
-SENTINEL2 |= {"B09": "nir09", "B10": "cirrus", "B11": "swir1", "B12": "swir2"}
-"""Common names by band, in the order of ESA's band IDs."""
-LANDSAT_OLI = {1: ("coastal", 443), 2: ("blue", 482), 3: ("green", 561), 4: ("red", 655), 5: ("nir", 865)}
-LANDSAT_OLI |= {6: ("swir1", 1609), 7: ("swir2", 2201), 8: ("pan", 590), 9: ("cirrus", 1373)}
-LANDSAT_OLI |= {10: ("lwir11", 10895), 11: ("lwir12", 12005)}
-LANDSAT_TM = {1: ("blue", 485), 2: ("green", 560), 3: ("red", 660), 4: ("nir", 835), 5: ("swir1", 1650)}
-LANDSAT_TM |= {6: ("lwir", 11450), 7: ("swir2", 2220), 8: ("pan", 710)}
-"""By band number: the common name, and the middle of the band in nm. Landsat's metadata gives neither."""
-
-_COMMON = {*SENTINEL2.values(), *(name for name, _ in LANDSAT_OLI.values()), "lwir", "yellow", "rededge"}
+COLOURS = {"coastal": 443, "blue": 482, "green": 561, "yellow": 605, "red": 655, "rededge": 720, "rededge1": 705}
+COLOURS |= {"rededge2": 740, "rededge3": 783, "nir": 865, "nir08": 865, "nir09": 945, "cirrus": 1373, "swir1": 1609}
+COLOURS |= {"swir2": 2201, "pan": 590, "lwir": 11450, "lwir11": 10895, "lwir12": 12005}
+"""The common names, each with a usual wavelength in nm."""
 _SPELLINGS = {"swir16": "swir1", "swir22": "swir2", "nearinfrared": "nir", "panchromatic": "pan"}
-_QUALITY = (
-    r"SCL|AOT|WVP|TCI(?:_[RGB])?|PVI|CLD|SNW|QA[126]0|MSK_[A-Z]+(?:_[A-Z]+)?|Fmask|[SV][AZ]A|UDM2?|BQA|pixel_qa|radsat_qa"
-    r"|QA_(?:PIXEL|RADSAT|AEROSOL)|SR_(?:QA_AEROSOL|CLOUD_QA|ATMOS_OPACITY)|ST_(?:QA|[TUD]RAD|ATRAN|EMIS|EMSD|CDIST)"
-    r"|QA|QC|quality(?:_flags?)?|(?:cloud|data)_?mask"
-)
+_SPELLINGS |= {"coastalaerosol": "coastal", "coastalblue": "coastal"}
+_LEAST_THERMAL = 3000
 _NUMBERED = r"(?:S[RT]_)?B(?:and_?)?\d{1,3}A?(?:_VCID_[12])?"
-_TOKENS = [
-    re.compile(rf"(?:^|[_.\- ])({words})(?=$|[_.\- ])", re.IGNORECASE)
-    for words in (_QUALITY, _NUMBERED, "|".join(sorted({*_COMMON, *_SPELLINGS, "red_edge"}, key=len, reverse=True)))
-]
-_LANDSAT_ID = re.compile(r"L[COTE]0([4-9])_L[12]")
-_SENTINEL2_ID = re.compile(r"(^|_)T\d\d[A-Z]{3}_|^S2[A-D]_")
+_ROLES = {
+    Role.QUALITY: r"SCL|CLD|SNW|QA[126]0|MSK_[A-Z]+(?:_[A-Z]+)?|C?Fmask4?|UDM2?|BQA|pixel_qa|radsat_qa|ST_QA"
+    r"|QA_(?:PIXEL|RADSAT|AEROSOL)|SR_(?:QA_AEROSOL|CLOUD_QA)|quality(?:_flags?)?|(?:cloud|data)_?mask|QA|QC",
+    Role.AUXILIARY: r"AOT|WVP|TCI(?:_[RGB])?|PVI|[SV][AZ]A|SR_ATMOS_OPACITY|ST_(?:[TUD]RAD|ATRAN|EMIS|EMSD|CDIST)"
+    r"|(?:solar|sun|view|sensor)[_ -]?(?:zenith|azimuth)",
+    Role.THERMAL: r"ST_B\d+|B6_VCID_[12]|TIRS?\d?|thermal(?:[_ ]?(?:ir|infrared|\d))?|LST",
+    Role.INDEX: r"[GM]?ND[VWMBS]I|NDRE|EVI2?|NBR2?|[MO]?SAVI2?|LAI|FAPAR",
+    Role.RADAR: r"(?:(?:sigma|gamma|beta)0_)?[VH]{2}(?:_db)?",
+    Role.ELEVATION: r"n?D[EST]M|CHM|SRTM\w{0,3}|elev(?:ation)?",
+}
+"""Words that show a role, as a band's name or within a file's."""
+_VAGUER_ROLES = {
+    Role.QUALITY: r".*(?:^|_)(?:qa|qc|qual|quality|flags?|mask|contiguity)(?:_.*)?|(?:Summary|Detailed)QA|cs(?:_cdf)?"
+    r"|cloud(?:s|less|_?prob\w*|_?shadow|_?score)?|CL[MP]|clear|confidence|udm1|probability",
+    Role.AUXILIARY: r".*(?:angles?|zenith|azimuth\w*|incidence|unc(?:ertainty)?|_err(?:or)?)|azimuthal\w*|lat(?:itude)?"
+    r"|lon(?:gitude)?|doy|dayofyear|count|n_?obs|clear_?count",
+    Role.THERMAL: r".*temp(?:erature)?|BT",
+    Role.ELEVATION: r"(?:canopy_)?height|altitude|slope",
+    Role.REFLECTIVE: r"(?:SR_)?B\d{1,2}A?|sur_refl_b\d+",
+}
+"""These count only as a band's whole name."""
+_TRIMMINGS = r"^(?:nbart?|oa)_|_(?:median|mean|min|max|mode|first|last|p\d{1,3})$"
+"""What Digital Earth Australia and Earth Engine's reducers add to a name."""
+
+
+@functools.lru_cache(maxsize=4096)
+def bare_name(name: str | None) -> str:
+    """B4 for B4_median."""
+    return re.sub(_TRIMMINGS, "", (name or "").strip(), flags=re.IGNORECASE)
 
 
 def name_key(name: str | None) -> str:
-    """The same for two spellings of one name, such as B4 and b04."""
-    return re.sub(r"(?<![\d.])0+(?=\d)", "", (name or "").strip().lower())
+    """The same for two spellings of one name, such as B4, b04 and B4_median."""
+    return re.sub(r"(?<![\d.])0+(?=\d)", "", bare_name(name).lower())
 
 
 def common_name(name: str | None) -> str | None:
-    key = re.sub(r"[\s_-]", "", (name or "").lower())
+    key = re.sub(r"[\s_-]", "", bare_name(name).lower())
     key = _SPELLINGS.get(key, key)
-    return key if key in _COMMON else None
-
-
-def is_quality(name: str | None) -> bool:
-    return bool(name and re.fullmatch(_QUALITY, name.strip(), re.IGNORECASE))
+    return key if key in COLOURS else None
 
 
 def is_numbered(name: str | None) -> bool:
     """Whether it is a sensor's name for a band, such as B8A or SR_B4."""
-    return bool(name and re.fullmatch(_NUMBERED, name.strip(), re.IGNORECASE))
+    return bool(name and re.fullmatch(_NUMBERED, bare_name(name), re.IGNORECASE))
+
+
+@functools.lru_cache(maxsize=4096)
+def role_of(name: str | None) -> Role:
+    """As far as a name alone shows it."""
+    if common := common_name(name):
+        return Role.THERMAL if COLOURS[common] >= _LEAST_THERMAL else Role.REFLECTIVE
+    patterns = (*_ROLES.items(), *_VAGUER_ROLES.items()) if name else ()
+    return next((role for role, words in patterns if re.fullmatch(words, bare_name(name), re.IGNORECASE)), Role.UNKNOWN)
 
 
 def name_in_file(stem: str) -> str | None:
-    """The band or quality layer that a file's name mentions. Of several, the last counts."""
-    found = [match for pattern in _TOKENS for match in pattern.finditer(stem)]
-    if found and _TOKENS[0].search(stem) and stem.upper().endswith("_B00"):  # As in MSK_CLASSI_B00.
+    """The band or layer that a file's name mentions. Of several, the last counts."""
+    colours = "|".join([r"red[_ -]edge\d?", *sorted({*COLOURS, *_SPELLINGS}, key=len, reverse=True)])
+    patterns = (rf"(?:^|[_.\- ])({words})(?=$|[_.\- ])" for words in (*_ROLES.values(), _NUMBERED, colours))
+    found = [match for pattern in patterns for match in re.finditer(pattern, stem, re.IGNORECASE)]
+    if found and role_of(found[0][1]) == Role.QUALITY and stem.upper().endswith("_B00"):  # As in MSK_CLASSI_B00.
         return found[0][1]
     return max(found, key=lambda match: match.end())[1] if found else None
 
 
-def named(band: Band, name: str | None, stem: str = "") -> Band:
-    """With that name and all that follows from it. `stem` is that of its file, which may tell the sensor."""
-    common, number = common_name(name), re.search(r"\d+", name or "")
-    if is_numbered(name) and number and (landsat := _LANDSAT_ID.search(stem)):
-        common = (LANDSAT_OLI if landsat[1] in "89" else LANDSAT_TM).get(int(number[0]), (None,))[0]
-    elif _SENTINEL2_ID.search(stem):
-        common = {name_key(own): colour for own, colour in SENTINEL2.items()}.get(name_key(name), common)
-    level = SURFACE if (name or "").upper().startswith("SR_B") else level_in(stem)
-    return replace(band, name=name, common_name=band.common_name or common, is_quality=is_quality(name), level=level)
+def identified(band: Band) -> Band:
+    """With the common name, role and level that its name and wavelength show, where metadata has not settled them."""
+    common, role = band.common_name or common_name(band.name), band.role
+    if role == Role.UNKNOWN:
+        role = role_of(common or band.name)
+        if band.wavelength and role not in (Role.QUALITY, Role.AUXILIARY, Role.INDEX):
+            role = Role.THERMAL if band.wavelength >= _LEAST_THERMAL else Role.REFLECTIVE
+    level = SURFACE if (band.name or "").upper().startswith("SR_B") else band.level
+    is_same = (common, role, level) == (band.common_name, band.role, band.level)
+    return band if is_same else replace(band, common_name=common, role=role, level=level)
 
 
 def level_in(text: str) -> str | None:
@@ -105,13 +126,21 @@ def _within(low: float, high: float, bands: Sequence[Band], scene: str) -> list[
 
 
 def _by_name(name: str, bands: Sequence[Band], scene: str) -> list[int]:
+    if found := bands_named(name, bands):
+        return found
+    names = [f"{band.name} ({band.common_name})" if band.common_name else band.name for band in bands if band.name]
+    has = f"it has {listed(names, 24)}" if names else "its bands have no names, which --band-names gives"
+    raise InputError(f"{scene} has no band named {name}: {has}")
+
+
+def bands_named(name: str, bands: Sequence[Band]) -> list[int]:
+    """Those with that very name, or else with another spelling of it, or else with that common name."""
     key, common = name_key(name), common_name(name)
-    found = [n for n, band in enumerate(bands) if key == name_key(band.name)]
-    found = found or [n for n, band in enumerate(bands) if key == name_key(band.name).removeprefix("sr_")]
-    for colour in [common, "nir"] if common == "nir08" else [common] if common else []:
-        found = found or [n for n, band in enumerate(bands) if band.common_name == colour]
-    if not found:
-        names = [band.name + f" ({band.common_name})" * bool(band.common_name) for band in bands if band.name]
-        has = f"it has {', '.join(names[:24])}" + ", ..." * (len(names) > 24) if names else "its bands have no names"
-        raise InputError(f"{scene} has no band named {name}: {has}")
-    return found
+    tests = (
+        lambda band: name.strip().lower() == (band.name or "").strip().lower(),
+        lambda band: key == name_key(band.name),
+        lambda band: key == name_key(band.name).removeprefix("sr_"),
+        lambda band: common and band.common_name == common,
+        lambda band: {common, band.common_name} == {"nir", "nir08"},
+    )
+    return next(filter(None, ([index for index, band in enumerate(bands) if test(band)] for test in tests)), [])

@@ -180,14 +180,18 @@ class Grid:
 
     def extent_of(self, other: "Grid") -> tuple[float, float, float, float]:
         """The left, top, right and bottom that the other spans, in our pixels."""
-        xs, ys = other._outline(21)
-        ours, theirs = self.georeference.crs, other.georeference.crs
-        if ours and theirs and not same_crs(ours, theirs):
-            from rasterio.warp import transform
+        points, ours, theirs = other.lattice(21), self.georeference.crs, other.georeference.crs
+        pixels = self.to_pixels(
+            reprojected(points, theirs, ours) if ours and theirs and not same_crs(ours, theirs) else points
+        )
+        if not len(pixels := pixels[np.isfinite(pixels).all(axis=1)]):
+            raise InputError(f"a grid in {theirs.to_string()[:60]} lies beyond what {ours.to_string()[:60]} can show")
+        return *pixels.min(axis=0).tolist(), *pixels.max(axis=0).tolist()
 
-            xs, ys = map(np.array, transform(theirs, ours, xs, ys))
-        cols, rows = _applied(~self._transform, xs, ys)
-        return cols.min(), rows.min(), cols.max(), rows.max()
+    def window_of(self, other: "Grid") -> tuple[range, range]:
+        """The rows and columns of our lattice whose centers lie within the other's extent. They may reach beyond us."""
+        left, top, right, bottom = (math.ceil(edge - 0.5 - 1e-6) for edge in self.extent_of(other))
+        return range(top, bottom), range(left, right)
 
     @property
     def _transform(self) -> Affine:

@@ -8,6 +8,15 @@ from kmr.arrays import Array
 from kmr.sources.bands import Band
 
 _FLOAT_TOLERANCE = 4 * float(np.finfo(np.float32).eps)
+FLOAT_EXTREMES = [float(np.finfo(kind).max) for kind in (np.float32, np.float64)]
+_HUGE = [1e20, 1e30, 9.96921e36, 1e38, *FLOAT_EXTREMES]
+"""Customary in climate models, NetCDF and GIS."""
+_LOW = [-999, -9999, -32767, -32768, -99999, -999999, -(2**31) + 1, -(2**31), -(2.0**63)]
+_HIGH = [32767, 65535, 2**31 - 1, 2**32 - 1, 2.0**63, 2.0**64]
+MARKERS = np.array([*_LOW, *_HIGH, *_HUGE, *(-value for value in _HUGE)])
+ROUNDING = np.where(np.abs(MARKERS) >= 1e20, 1e-3, 0) * np.abs(MARKERS)
+"""Huge markers are often typed with few digits."""
+FEWEST_BANDS_FOR_FLAT = 3
 
 
 def is_missing(values: Array, band: Band) -> Array:
@@ -35,3 +44,20 @@ def missing_range(value: float | None, stored: str) -> tuple[float, float]:
         margin = _FLOAT_TOLERANCE * abs(value) if np.isfinite(value) else 0
         return value - margin, value + margin
     return value, value
+
+
+def is_marker(values: Array) -> Array:
+    return np.asarray(marker_table(values).any(axis=-1))
+
+
+def looks_like_fill(cube: Array) -> Array:
+    """Pixels with one value in all bands that is surely fill, judged without a survey."""
+    is_flat: Array = np.asarray((cube == cube[0]).all(axis=0) & (cube.itemsize > 1))
+    is_flat[is_flat] = is_marker(cube[0][is_flat]) | ((cube[0][is_flat] == 0) & (len(cube) >= FEWEST_BANDS_FOR_FLAT))
+    return is_flat
+
+
+@np.errstate(all="ignore")
+def marker_table(values: Array) -> Array:
+    """For each value and each marker, whether they are the same."""
+    return np.abs(values[..., None] - MARKERS) <= ROUNDING

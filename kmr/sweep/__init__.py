@@ -43,7 +43,7 @@ def sweep(
     if sources:
         request = replace(request, overhead=described.grid.size * (BYTES_PER_PIXEL + 2 * len(sources)))
     request = replace(request, overhead=request.overhead + PLOTTING.resident)
-    folder, table, report = Path(out_dir), f"{described.stem}_sweep.csv", f"{described.stem}_sweep.html"
+    folder, table, report = Path(out_dir), f"{described.origin.stem}_sweep.csv", f"{described.origin.stem}_sweep.html"
     inputs = [file for source in (described, *(source for source, _ in sources)) for file in source.files]
     with publishing(folder, report, inputs + request.files, overwrite) as publication:
         publication.check([table, report])

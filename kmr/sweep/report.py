@@ -25,7 +25,7 @@ _AXIS_NAMES = {
 
 
 def render_report(study: Study) -> str:
-    title, footer = f"kmr sweep: {study.job.scenes[0].stem}", "Every run is a row of the CSV beside this page."
+    title, footer = f"kmr sweep: {study.job.scenes[0].origin.stem}", "Every run is a row of the CSV beside this page."
     return html_page(title, _sections(study), footer)
 
 

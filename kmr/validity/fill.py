@@ -7,19 +7,11 @@ import numpy as np
 
 from kmr.arrays import Array
 from kmr.method.median import median
+from kmr.sources.missing import FEWEST_BANDS_FOR_FLAT, FLOAT_EXTREMES, MARKERS, ROUNDING, marker_table
 from kmr.validity.survey import Survey
 
-_FLOAT_EXTREMES = [float(np.finfo(kind).max) for kind in (np.float32, np.float64)]
-_HUGE = [1e20, 1e30, 9.96921e36, 1e38, *_FLOAT_EXTREMES]
-"""Customary in climate models, NetCDF and GIS."""
-_LOW = [-999, -9999, -32767, -32768, -99999, -999999, -(2**31) + 1, -(2**31), -(2.0**63)]
-_HIGH = [32767, 65535, 2**31 - 1, 2**32 - 1, 2.0**63, 2.0**64]
-MARKERS = np.array([*_LOW, *_HIGH, *_HUGE, *(-value for value in _HUGE)])
-_ROUNDING = np.where(np.abs(MARKERS) >= 1e20, 1e-3, 0) * np.abs(MARKERS)
-"""Huge markers are often typed with few digits."""
 _FAR_BELOW, _FAR_ABOVE = 0.5, 2.0
 """How far a marker must lie from a band's other values, in spans of those. Above takes more: sensors saturate."""
-_FEWEST_BANDS_FOR_FLAT = 3
 _LEAST_EDGE_SHARE = 0.2
 _FEWEST_OTHERS = 16
 _NEAR = 1 / 3
@@ -71,8 +63,8 @@ class Evidence:
         floors, ceilings = Fill.none(pixels.shape[1]).floors, Fill.none(pixels.shape[1]).ceilings
         if self.dtype.itemsize > 1:
             seen = [*np.fmin.reduce(pixels), *np.fmax.reduce(pixels), *also_seen, *self.survey.corners.ravel()]
-            seen += [sign * value for value in _FLOAT_EXTREMES for sign in (-1, 1)] * (self.dtype.kind == "f")
-            if len(suspects := np.flatnonzero(_marker_table(np.array([*set(seen)])).any(axis=0))):
+            seen += [sign * value for value in FLOAT_EXTREMES for sign in (-1, 1)] * (self.dtype.kind == "f")
+            if len(suspects := np.flatnonzero(marker_table(np.array([*set(seen)])).any(axis=0))):
                 floors, ceilings = _bounds(np.where(_is_flat(pixels, flat)[:, None], np.nan, pixels), suspects)
 
         def measured(values: Array) -> Array:
@@ -86,7 +78,7 @@ class Evidence:
         pixels = self.survey.pixels
         if (
             self.dtype.itemsize == 1
-            or pixels.shape[1] + self.constant_bands < _FEWEST_BANDS_FOR_FLAT
+            or pixels.shape[1] + self.constant_bands < FEWEST_BANDS_FOR_FLAT
             or pixels.shape[1] < 2
         ):
             return NO_FLAT
@@ -123,30 +115,13 @@ class Evidence:
         low, high = others.min(axis=0), others.max(axis=0)
         is_far = ((highs < 0) & (low - highs > _FAR_BELOW * (high - low)))[high > low]
         # Among many bands of fine steps, no spectrum repeats by chance. Otherwise only an extreme one is suspect.
-        is_telling = self.dtype.itemsize > 1 and len(lows) >= _FEWEST_BANDS_FOR_FLAT
+        is_telling = self.dtype.itemsize > 1 and len(lows) >= FEWEST_BANDS_FOR_FLAT
         is_plausible = is_telling or ((lows <= low) | (highs >= high)).all()
         if len(is_far) and is_far.all():
             return Collar(lows, highs, is_fill_anywhere=True)
         near = _NEAR * float(median(np.abs(others - (lows + highs) / 2).sum(axis=1)))
         is_distinct = near > (highs - lows).sum() * 2 / 3  # In a dark JPEG, the ground is within the collar's noise.
         return Collar(lows, highs, False, near) if self.is_georeferenced and is_plausible and is_distinct else None
-
-
-def is_marker(values: Array) -> Array:
-    return np.asarray(_marker_table(values).any(axis=-1))
-
-
-def looks_like_fill(cube: Array) -> Array:
-    """Pixels with one value in all bands that is surely fill, judged without a survey."""
-    is_flat: Array = np.asarray((cube == cube[0]).all(axis=0) & (cube.itemsize > 1))
-    is_flat[is_flat] = is_marker(cube[0][is_flat]) | ((cube[0][is_flat] == 0) & (len(cube) >= _FEWEST_BANDS_FOR_FLAT))
-    return is_flat
-
-
-@np.errstate(all="ignore")
-def _marker_table(values: Array) -> Array:
-    """For each value and each marker, whether they are the same."""
-    return np.abs(values[..., None] - MARKERS) <= _ROUNDING
 
 
 def _is_flat(values: Array, rule: int) -> Array:
@@ -160,9 +135,9 @@ def _bounds(pixels: Array, suspects: Array) -> tuple[Array, Array]:
     """For each band, the nearest suspected markers that lie far below and far above its other values."""
     others = pixels.copy()
     for index in suspects:
-        others[np.abs(pixels - MARKERS[index]) <= _ROUNDING[index]] = np.nan
+        others[np.abs(pixels - MARKERS[index]) <= ROUNDING[index]] = np.nan
     low, high = np.fmin.reduce(others), np.fmax.reduce(others)
-    markers, rounding, is_empty = MARKERS[suspects, None], _ROUNDING[suspects, None], np.isnan(low)
+    markers, rounding, is_empty = MARKERS[suspects, None], ROUNDING[suspects, None], np.isnan(low)
     is_below = (markers < 0) & (is_empty | (low - markers > _FAR_BELOW * (high - low)))
     is_above = (markers > 0) & (is_empty | (markers - high > _FAR_ABOVE * (high - low)))
     return np.where(is_below, markers + rounding, -np.inf).max(axis=0), np.where(

@@ -24,9 +24,8 @@ from kmr.platform.limits import address_space_limit
 from kmr.platform.posix import read_into
 from kmr.sources.formats.raw import Layout
 from kmr.sources.readers.array import ArrayReader
-from kmr.sources.readers.handles import Handles
 from kmr.sources.readers.raw import RawReader
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 _MOST_MAPPED_PLANES = 12
 """Rows of a file with more band planes than this are copied, since each mapped plane has its slack."""

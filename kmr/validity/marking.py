@@ -24,7 +24,7 @@ class Rules:
     fill: Fill
     alpha_masks: tuple[int, ...]
     """The bands, used or not, that hide a pixel where they are 0."""
-    cloud_masks: tuple[int, ...]
+    counts_clouds: bool
     is_integer: bool
 
     @functools.cached_property
@@ -75,8 +75,8 @@ def mark_valid(block: Block, bands: tuple[int, ...], rules: Rules) -> Census:
         return kernels.find_valid(as_pixels(cube, positions), limits, hidden, rules.fill.flat, scratch, mask, missing)
 
     clouded, missing = np.zeros(0, np.uint8), np.zeros(len(bands), np.int64)
-    if rules.cloud_masks:
-        in_view = source.kept(block.start, block.stop, rules.alpha_masks, rules.cloud_masks)
+    if rules.counts_clouds:
+        in_view = source.kept(block.start, block.stop, rules.alpha_masks, keeps_clouds=True)
         clouded = ((valid == 0) if in_view is None else (valid == 0) & in_view.ravel()).view(np.uint8)
         keep_complete(clouded, missing.copy())
     with_data = keep_complete(valid, missing)

@@ -15,6 +15,8 @@ from kmr.errors import InputError
 from kmr.files.names import is_remote
 from kmr.method.nearest.sketch import FEWEST_BANDS, sketch_allowance
 from kmr.scene.scene import Scene
+from kmr.sources.clouds import CLEAR
+from kmr.sources.source import Meaning
 from kmr.validity.loading import Loaded, Loading, decoding_need
 
 _LABEL_BYTES_PER_PIXEL = 5
@@ -27,7 +29,7 @@ class SceneSource:
 
     pixels: Loaded
     conversions: dict[int, tuple[float, float]]
-    masks: list[Loaded]
+    masks: list[tuple[Loaded, Meaning]]
     shared_gaps: Loaded | None
     band_gaps: Loaded | None
 
@@ -50,12 +52,12 @@ class SceneSource:
     def stored(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
         return self.pixels.cube(start, stop, bands)
 
-    def kept(self, start: int, stop: int, alpha_bands: tuple[int, ...], clouds: tuple[int, ...] = ()) -> Array | None:
-        """False where a mask hides all bands. Given `Scene.cloud_masks`, it keeps their clouds."""
+    def kept(self, start: int, stop: int, alpha_bands: tuple[int, ...], keeps_clouds: bool = False) -> Array | None:
+        """False where a mask hides all bands. None if there is no mask."""
         shown = [
-            plane != 0
-            for place, mask in enumerate(self.masks)
-            for plane in _planes(mask, start, stop, (1,) * (1 in (mask.positions or ())) if place in clouds else (0,))
+            plane == CLEAR if meaning == Meaning.SKY and not keeps_clouds else plane != 0
+            for mask, meaning in self.masks
+            for plane in _planes(mask, start, stop, (0,))
         ]
         shown += [plane == 0 for plane in _planes(self.shared_gaps, start, stop, (0,))]
         shown += [plane != 0 for plane in _planes(self.pixels, start, stop, alpha_bands)]
@@ -67,7 +69,8 @@ class SceneSource:
 
     def release_masks(self, store: SpillingStore) -> None:
         """Once the valid pixels are known, their room is free for labels."""
-        store.release(sum(each.claimed for each in (*self.masks, self.shared_gaps, self.band_gaps) if each))
+        held = *(mask for mask, _ in self.masks), self.shared_gaps, self.band_gaps
+        store.release(sum(each.claimed for each in held if each))
         self.masks, self.shared_gaps, self.band_gaps = [], None, None
 
 
@@ -96,18 +99,19 @@ class SceneLoader:
         scene, loading = self.scene, Loading(rows, store, threads, monitor)
         if self.is_on_worker:
             require_visible(scene.files)
-            scene.require_unchanged()
+            scene.origin.require_unchanged()
         pixels = len(rows) * scene.grid.cols
         labels, sketches = _LABEL_BYTES_PER_PIXEL * pixels, sketch_allowance(pixels) * (len(self.bands) >= FEWEST_BANDS)
         loaded = loading.load(scene.reader, self.bands + scene.alpha_bands, (labels, labels + sketches), self.may_map)
         is_shared = scene.gaps is not None and len(scene.gaps.dtypes) == 1
         gaps = scene.gaps and loading.load(scene.gaps, (0,) if is_shared else self.bands)
-        masks = [loading.load(mask, mask.whole.bands) for mask in scene.masks]
+        masks = [(loading.load(mask.reader, (0,)), mask.meaning) for mask in scene.masks]
         return SceneSource(loaded, scene.conversions, masks, *((gaps, None) if is_shared else (None, gaps)))
 
 
 def loading_need(scene: Scene) -> Need:
-    return Need.largest(decoding_need(reader) for reader in (scene.reader, scene.gaps, *scene.masks) if reader)
+    readers = scene.reader, scene.gaps, *(mask.reader for mask in scene.masks)
+    return Need.largest(decoding_need(reader) for reader in readers if reader)
 
 
 def require_visible(files: Iterable[str]) -> None:

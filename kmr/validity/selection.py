@@ -2,25 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from kmr.arrays import Array
 from kmr.engine.blocks import Blocks, row_ranges
 from kmr.engine.memory import Require
-from kmr.errors import InputError
 from kmr.parsing import format_bands
-from kmr.scene.scene import Scene
-from kmr.scene.stack import default_bands
-from kmr.sources.missing import missing_range
+from kmr.scene.scene import Scene, candidate_bands
+from kmr.sources.bands import Role
+from kmr.sources.missing import is_marker, missing_range
 from kmr.validity.collar import remove_collars
-from kmr.validity.fill import Evidence, Fill, is_marker
+from kmr.validity.fill import Evidence, Fill
 from kmr.validity.idle_bands import alpha_masks, constant_bands
 from kmr.validity.marking import Census, Rules, mark_valid
 from kmr.validity.survey import Survey, survey
 
 BAD, DEAD, ALPHA, UNCHOSEN = "in the bad-band list", "missing at most pixels", "an alpha mask", "not selected"
 CONSTANT, QUALITY, NOT_DEFAULT = "dead, with one value everywhere", "a quality layer", "not a default band"
+THERMAL = "thermal, beside reflective bands"
 _GAP_SHARE_TO_REPORT = 0.01
 
 
@@ -42,40 +43,68 @@ class Selection:
         return [{"band": band + 1, "reason": reason} for band, reason in self.dropped.items()]
 
 
-def candidate_bands(scenes: Sequence[Scene]) -> tuple[int, ...]:
-    """The bands worth reading, from metadata alone."""
-    first = scenes[0]
-    if first.chosen:
-        return first.chosen
-    for scene in scenes:
-        if any(band.good is None for band in scene.bands):
-            raise InputError(f"{scene.name}: the bad-band list (bbl) is not a 0 or 1 per band: fix it, or pass --bands")
-    good = tuple(index for index in default_bands(first.bands) if all(scene.bands[index].good for scene in scenes))
-    if not good:
-        raise InputError(f"{first.name}: the bad-band list (bbl) marks every band as bad: pass --bands to override it")
-    return good
+class _Marked(NamedTuple):
+    """The result of one pass that marks the valid pixels."""
+
+    bands: tuple[int, ...]
+    fills: list[Fill]
+    """For each scene."""
+    censuses: list[Census]
+    """For each block."""
+    missing: Array
+    """For each scene and band: how many of the pixels that have any data lack it."""
+    with_data: Array
+    """For each scene."""
+
+    @property
+    def dead(self) -> list[int]:
+        return [self.bands[n] for n in np.flatnonzero((2 * self.missing > self.with_data[:, None]).any(axis=0))]
 
 
 def select(blocks: Blocks, scenes: Sequence[Scene], require: Require) -> Selection:
     """Settle the bands that all `scenes` share, and mark the valid pixels in their blocks."""
     first, candidates = scenes[0], candidate_bands(scenes)
     owners = [index for index, scene in enumerate(scenes) for _ in row_ranges(scene.shape)]
+    by_block = [scenes[owner] for owner in owners]
     dropped = {band: _why_not_read(first, band) for band in set(range(len(first.bands))) - set(candidates)}
-    alphas = alpha_masks(blocks, [scenes[owner] for owner in owners])
-    surveys = [
-        _without_nodata(each, scene, candidates)
-        for each, scene in zip(survey(blocks, scenes, candidates), scenes, strict=True)
-    ]
+    alphas, found = alpha_masks(blocks, by_block), survey(blocks, scenes, candidates)
+    surveys = [_without_nodata(each, scene, candidates) for each, scene in zip(found, scenes, strict=True)]
     if not first.chosen:
-        dropped |= dict.fromkeys(
-            constant_bands(blocks, [scenes[owner] for owner in owners], candidates, surveys), CONSTANT
-        )
+        dropped |= dict.fromkeys(constant_bands(blocks, by_block, candidates, surveys), CONSTANT)
         dropped |= dict.fromkeys(alphas if set(candidates) - alphas - dropped.keys() else (), ALPHA)
-    constants, markers = list(dropped.values()).count(CONSTANT), set[float]()
+    while True:  # Again whenever the pixels show a band to be dead.
+        marked = _mark(blocks, scenes, owners, surveys, dropped, alphas)
+        if first.chosen or len(marked.dead) in (0, len(marked.bands)):
+            break
+        dropped |= dict.fromkeys(marked.dead, DEAD)
 
-    while True:  # Again whenever the pixels show a further marker, or a band to be dead.
-        bands = tuple(band for band in candidates if band not in dropped)
-        columns = [column for column, band in enumerate(candidates) if band not in dropped]
+    bands, valid, with_data = marked.bands, [each.valid for each in marked.censuses], int(marked.with_data.sum())
+    dropped = dict(sorted(dropped.items()))
+    notes = _band_notes(first, bands, dropped, alphas)
+    if not first.origin.is_lossy:  # There, compression frays the nodata of a collar, which is no band's fault.
+        notes += _gap_notes(bands, sum(valid), with_data, marked.missing.sum(axis=0))
+    if any(collars := [fill.collar for fill in marked.fills]):
+        before, valid = sum(valid), remove_collars(blocks, bands, collars, owners, require)
+        if removed := before - sum(valid):
+            notes.append(f"{removed:,} pixels are a collar of one colour: --nodata none keeps them")
+    if (total := sum(scene.grid.size for scene in scenes)) > sum(valid):
+        notes.append(f"left out {total - sum(valid):,} of {total:,} pixels: nodata, masked or fill")
+    return Selection(bands, dropped, valid, notes, sum(each.clouded for each in marked.censuses), with_data)
+
+
+def _mark(
+    blocks: Blocks,
+    scenes: Sequence[Scene],
+    owners: list[int],
+    surveys: list[Survey],
+    dropped: dict[int, str],
+    alphas: set[int],
+) -> _Marked:
+    """Mark the valid pixels by the bands that are not `dropped`. `owners` has each block's scene."""
+    candidates, constants, markers = candidate_bands(scenes), list(dropped.values()).count(CONSTANT), set[float]()
+    columns = [column for column, band in enumerate(candidates) if band not in dropped]
+    bands = tuple(candidates[column] for column in columns)
+    while True:  # Again whenever the pixels show a further marker.
         fills = [
             _fill(scene, bands, each.of_bands(columns), constants, markers)
             for scene, each in zip(scenes, surveys, strict=True)
@@ -85,43 +114,31 @@ def select(blocks: Blocks, scenes: Sequence[Scene], require: Require) -> Selecti
                 _nodata(scene, bands),
                 fill,
                 tuple(alphas & {*scene.alpha_bands}),
-                scene.cloud_masks,
+                scene.counts_clouds,
                 _is_integer(scene, bands),
             )
             for scene, fill in zip(scenes, fills, strict=True)
         ]
         censuses = list(blocks.map(mark_valid, bands, each=(rules[owner] for owner in owners)))
-        if (
-            further := _unheeded_markers(censuses, [rules[owner] for owner in owners if scenes[owner].finds_fill])
-            - markers
-        ):
-            markers |= further
-            continue
-        missing, with_data = np.zeros((len(scenes), len(bands)), np.int64), np.zeros((len(scenes), 1), np.int64)
-        np.add.at(missing, owners, [census.missing for census in censuses])
-        np.add.at(with_data, owners, [[census.with_data] for census in censuses])
-        dead = [bands[index] for index in np.flatnonzero((2 * missing > with_data).any(axis=0))]
-        if first.chosen or not dead or len(dead) == len(bands):
+        seen = _unheeded_markers(censuses, [own for own, scene in zip(rules, scenes, strict=True) if scene.finds_fill])
+        if seen <= markers:
             break
-        dropped |= dict.fromkeys(dead, DEAD)
-
-    valid, dropped = [census.valid for census in censuses], dict(sorted(dropped.items()))
-    notes = _band_notes(first, bands, dropped, alphas)
-    if not first.is_lossy:  # There, compression frays the nodata of a collar, which is no band's fault.
-        notes += _gap_notes(bands, sum(valid), int(with_data.sum()), missing.sum(axis=0))
-    if any(fill.collar for fill in fills):
-        before, valid = sum(valid), remove_collars(blocks, bands, [fill.collar for fill in fills], owners, require)
-        if removed := before - sum(valid):
-            notes.append(f"{removed:,} pixels are a collar of one colour: --nodata none keeps them")
-    if (total := sum(scene.grid.size for scene in scenes)) > sum(valid):
-        notes.append(f"left out {total - sum(valid):,} of {total:,} pixels: nodata, masked or fill")
-    return Selection(bands, dropped, valid, notes, sum(census.clouded for census in censuses), int(with_data.sum()))
+        markers |= seen
+    missing, with_data = np.zeros((len(scenes), len(bands)), np.int64), np.zeros(len(scenes), np.int64)
+    np.add.at(missing, owners, [census.missing for census in censuses])
+    np.add.at(with_data, owners, [census.with_data for census in censuses])
+    return _Marked(bands, fills, censuses, missing, with_data)
 
 
-def _why_not_read(scene: Scene, band: int) -> str:
+def _why_not_read(scene: Scene, index: int) -> str:
+    band = scene.bands[index]
     if scene.chosen:
         return UNCHOSEN
-    return QUALITY if scene.bands[band].is_quality else BAD if scene.bands[band].is_default else NOT_DEFAULT
+    if not band.is_measurement:
+        return QUALITY
+    if not band.is_default:
+        return NOT_DEFAULT
+    return THERMAL if band.role == Role.THERMAL and band.good else BAD
 
 
 def _nodata(scene: Scene, bands: tuple[int, ...]) -> Array:
@@ -141,7 +158,7 @@ def _fill(scene: Scene, bands: tuple[int, ...], found: Survey, constants: int, m
     if not scene.finds_fill:
         return Fill.none(len(bands))
     dtype = np.result_type(*{scene.bands[band].dtype for band in bands})
-    return Evidence(found, dtype, constants, scene.grid.georeference.is_known, scene.is_lossy).judge(markers)
+    return Evidence(found, dtype, constants, scene.grid.georeference.is_known, scene.origin.is_lossy).judge(markers)
 
 
 def _unheeded_markers(censuses: Sequence[Census], rules: Sequence[Rules]) -> set[float]:
@@ -161,16 +178,17 @@ def _band_notes(scene: Scene, bands: tuple[int, ...], dropped: dict[int, str], a
         for band in scene.alpha_bands
         if band in bands and band not in alphas and not scene.chosen
     ]
-    for why in (BAD, DEAD, CONSTANT, ALPHA, *(() if scene.product else (QUALITY,))):
+    for why in (BAD, DEAD, CONSTANT, ALPHA, *(() if scene.origin.product else (QUALITY, THERMAL))):
         if own := [band for band in dropped if dropped[band] == why]:
-            names = f" ({', '.join(dict.fromkeys(str(scene.bands[band].name) for band in own))})" * (why == QUALITY)
-            notes.append(f"left out {name_bands(own)}{names}: {why}")
+            names = dict.fromkeys(filter(None, (scene.bands[band].name for band in own)))
+            named = f" ({', '.join(names)})" if names and why in (QUALITY, THERMAL) else ""
+            notes.append(f"left out {name_bands(own)}{named}: {why}")
     return notes
 
 
 def name_bands(bands: Iterable[int]) -> str:
     numbers = [band + 1 for band in bands]
-    return f"band{'s' * (len(numbers) > 1)} {format_bands(numbers)}"
+    return f"{'bands' if len(numbers) > 1 else 'band'} {format_bands(numbers)}"
 
 
 def _gap_notes(bands: tuple[int, ...], valid: int, with_data: int, missing: Array) -> list[str]:

@@ -21,9 +21,8 @@ from support import GRID, assert_refused, batch, invoke, make_cube, write_raster
 
 import kmr
 from kmr.sources.grid import Georeference, Grid
-from kmr.sources.readers.handles import Handles
 from kmr.sources.readers.polygons import PolygonReader
-from kmr.sources.readers.reader import Window
+from kmr.sources.readers.reader import Handles, Window
 from kmr.sources.vectors.placing import as_outlines
 
 ROWS, COLS = np.mgrid[:40, :50] + 0.5

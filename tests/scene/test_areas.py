@@ -58,8 +58,6 @@ def test_regions_cross_the_seams_of_a_mosaic(tmp_path, cube, out):
         covered[part] = True
     assert assert_classifies(tiles, cube, covered, mosaic=True).transform == GRID["transform"]
     assert_refused(invoke("segment", *tiles, "-o", out), 2, "--mosaic")
-    askew = write_raster(tmp_path / "askew.tif", cube, transform=from_origin(500010, 4000000, 30, 30))
-    assert_refused(invoke("segment", "--mosaic", *tiles, askew, "-o", out), 1, "alignment")
 
 
 def test_a_pixel_must_pass_every_mask(tmp_path, scene, cube, out):

@@ -10,7 +10,6 @@ import pytest
 import rasterio
 import rasterio.shutil
 from rasterio.io import MemoryFile
-from rasterio.transform import from_origin
 from rasterio.vrt import WarpedVRT
 from support import (
     GRID,
@@ -158,9 +157,9 @@ def test_vrt_and_a_short_envi_behind_it(tmp_path, cube, expected, out):
     assert_refused(invoke("segment", tmp_path / "v.vrt", "-o", out), 1, "truncated")
 
 
-def test_a_container_lists_its_subdatasets(tmp_path, cube, scene, out):
+def test_the_planes_of_a_container_are_one_scene_and_can_be_named_alone(tmp_path, cube, scene, out):
     rasterio.shutil.copy(scene, tmp_path / "a.nc", driver="netCDF", format="NC4")
-    assert_refused(invoke("segment", tmp_path / "a.nc", "-o", out), 1, "container", "Band6")
+    assert_same_maps(kmr.segment(tmp_path / "a.nc"), kmr.segment(cube))
     names = json.loads(invoke("info", tmp_path / "a.nc", "--json").stdout)["subdatasets"]
     assert_same_maps(kmr.segment(names), kmr.segment(cube))
     assert out / "a_Band1_classes.tif" in kmr.segment(names[0], out).files
@@ -199,10 +198,9 @@ def test_stack_of_mixed_types_and_nodata(tmp_path, cube, out):
     assert_refused(invoke("segment", *paths), 2, "--stack", "kmr batch")
 
 
-@pytest.mark.parametrize("profile", [{"crs": "EPSG:32634"}, {"transform": from_origin(500015, 4000000, 30, 30)}, None])
-def test_stack_refuses_other_grids(tmp_path, cube, scene, out, profile):
-    other = write_raster(tmp_path / "other.tif", cube if profile else cube[:, ::2], **profile or {})
-    assert_refused(invoke("segment", "--stack", scene, other, "-o", out), 1, "other.tif is not on the grid", "gdalwarp")
+def test_stack_refuses_layers_that_share_no_ground(tmp_path, cube, scene, out):
+    other = write_raster(tmp_path / "other.tif", cube, crs="EPSG:32634")
+    assert_refused(invoke("segment", "--stack", scene, other, "-o", out), 1, "other.tif shares no ground")
 
 
 def test_open_datasets(scene, expected):

@@ -1,1 +1,1 @@
-"""Cubes in NetCDF, HDF5 and Zarr, whose axes GDAL would take in the order that they are stored. Start at `cube`."""
+"""One reading of the CF conventions, for NetCDF, HDF5 and Zarr files and xarray objects. Start at `interpreting`."""

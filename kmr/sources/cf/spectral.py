@@ -1,123 +1,146 @@
-"""What a container says of a cube's bands: by CF's conventions, and by those of EMIT, PACE, NEON and PRISMA."""
+"""What a variable's attributes and coordinates say of its bands."""
 
+import base64
 import math
 import re
 from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.blocks import kernel_dtype
-from kmr.sources.band_names import named
-from kmr.sources.bands import Band, to_nanometres
-from kmr.sources.formats.containers import Container, Variable
+from kmr.sources.band_names import common_name, role_of
+from kmr.sources.bands import Band, Invalid, Role, to_nanometres, to_number
+from kmr.sources.cf.cube import Axes, Cube, stored_dtype
+from kmr.sources.formats.containers import Variable, plain
 
-_WAVELENGTHS = re.compile(r"(?!good|bad)(\w*_)?(wave_?lengths?|wvl|wl|lambda)(_\w*)?", re.IGNORECASE)
-_GOOD_BANDS = re.compile(r"good_(wavelengths?|bands?)|bbl|bad_band_list", re.IGNORECASE)
-_MISSIONS = re.compile(r"EMIT|PACE|\bOCI\b|AVIRIS[- ]?\w*")
+_WAVELENGTHS = r"(?!good|bad)(\w*_)?(wave_?lengths?|wvl|wl|lambda)(_\w*)?"
+_GOOD_BANDS = r"good_(wavelengths?|bands?)|bbl|bad_band_list"
+_DEFAULT_FILL = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
+_DEFAULT_FILL_OF_FLOATS = 9.969209968386869e36
 
 
-def wavelength_variables(container: Container) -> list[Variable]:
+def wavelength_variables(cube: Cube) -> list[Variable]:
     return [
         each
-        for each in container.variables.values()
-        if len(each.array.shape) == 1
-        and each.array.dtype.kind in "iuf"
-        and (_WAVELENGTHS.fullmatch(each.name) or str(each.attributes.get("units")) in ("nm", "nanometers", "um"))
+        for each in cube.variables.values()
+        if len(each.array.shape) <= 1
+        and each.array.dtype.kind in "iufO"
+        and (_is_named(each, _WAVELENGTHS) or str(each.attributes.get("units")) in ("nm", "nanometers", "um"))
         and not re.search("fwhm|width|bandpass", each.name, re.IGNORECASE)
     ]
 
 
-def bands_of(container: Container, cube: Variable, axis: int) -> list[Band]:
-    count, facts = (
-        cube.array.shape[axis],
-        {key.lower().replace(" ", "_"): value for key, value in cube.attributes.items()},
+def role_of_variable(variable: Variable) -> Role:
+    is_flags = variable.attributes.keys() & {"flag_values", "flag_masks", "flag_meanings"}
+    return Role.QUALITY if is_flags else role_of(variable.name)
+
+
+def bands_of(cube: Cube, variable: Variable, axes: Axes) -> list[Band]:
+    count = 1 if axes.band is None else variable.array.shape[axes.band]
+    facts = {key.lower().replace(" ", "_"): value for key, value in variable.attributes.items()}
+    own = "band" if axes.band is None else variable.dimensions[axes.band]
+    # Lists along the variable's own axis of bands come first. Without named axes, only lengths can tell.
+    lists = [each for each in cube.variables.values() if len(each.array.shape) <= 1 and each.array.size == count]
+    lists.sort(key=lambda each: (each.name != own, own not in each.dimensions))
+
+    def first(pattern: str) -> Any:
+        return next((each.values() for each in lists if _is_named(each, pattern)), None)
+
+    spectral = {each.path for each in wavelength_variables(cube)}
+    listed = next((each for each in lists if each.path in spectral), None)
+    units = listed.attributes.get("units", listed.attributes.get("Units")) if listed else facts.get("wavelength_units")
+    wavelengths = _numbers(listed.values() if listed else facts.get("wavelength", facts.get("wavelengths")), count)
+    marks = _numbers(facts.get("bbl") if first(_GOOD_BANDS) is None else first(_GOOD_BANDS), count)
+    scales, offsets = (
+        _numbers(facts.get(each, facts.get(one)), count)
+        for each, one in (("scales", "scale_factor"), ("offsets", "add_offset"))
     )
-    vectors = [each for each in container.variables.values() if each.array.shape == (count,)]
-    vectors.sort(key=lambda each: each.name != cube.dimensions[axis])
-    known = [each for each in vectors if each.path in {other.path for other in wavelength_variables(container)}]
-    units = str(
-        known[0].attributes.get("units", known[0].attributes.get("Units", ""))
-        if known
-        else facts.get("wavelength_units", "")
-    )
-    wavelengths = _per_band(known[0].values() if known else facts.get("wavelength", facts.get("wavelengths")), count, 0)
-    marks = next((each.values() for each in vectors if _GOOD_BANDS.fullmatch(each.name)), facts.get("bbl"))
-    good, scales, offsets = (
-        _per_band(marks, count, 1) != 0,
-        _per_band(facts.get("scale_factor"), count, 1),
-        _per_band(facts.get("add_offset"), count, 0),
-    )
-    if "Scale_Factor" in cube.attributes:  # NEON's divides, and it gives the water bands as two windows.
-        scales = 1 / scales
-        for key, window in container.attributes.get(cube.path.rpartition("/")[0], {}).items():
-            if key.startswith("Band_Window"):
-                good &= (wavelengths < window[0]) | (wavelengths > window[1])
-    elif detector := re.search("_HCO/.*/(VNIR|SWIR)_Cube$", cube.path):
-        wavelengths, good, scales, offsets = _prisma(container.attributes[""], detector[1].title(), count)
-    nodata = next(
-        (facts[key] for key in ("_fillvalue", "missing_value", "data_ignore_value", "nodata") if key in facts), None
-    )
-    labels = [each for each in vectors if each.name == cube.dimensions[axis] and each.array.dtype.kind not in "iuf"]
-    names = (
-        [
-            name.decode(errors="replace") if isinstance(name, bytes) else str(name)
-            for name in labels[0].array[...].tolist()
-        ]
-        if labels
-        else [None] * count
-    )
-    dtype, fill = kernel_dtype(cube.array.dtype).name, _fill_value(nodata, cube.array.dtype)
-    return [
-        named(
-            Band(dtype, fill, bool(is_good), wavelength=to_nanometres(wavelength, units), scale=scale, offset=offset),
-            name,
+    is_scaled = cube.is_file or not np.isnan([scales, offsets]).all()
+    dtype, colours = stored_dtype(variable), _texts(first("common_name"), count)
+    nodata, invalid = _missing(facts, dtype, cube.default_fill)
+    role = role_of_variable(variable)
+    role = role if role in (Role.QUALITY, Role.AUXILIARY) else Role.UNKNOWN  # A band's own name says the rest.
+    bands = []
+    for n, name in enumerate(_names(variable, _texts(first(re.escape(own or "")), count), axes)):
+        stated = re.search(r"(\d+\.?\d*) (nanometers|micrometers)", name or "", re.IGNORECASE)  # As GDAL names a band.
+        wavelength = to_nanometres(wavelengths[n], str(units or ""))
+        wavelength = wavelength or (to_nanometres(float(stated[1]), stated[2]) if stated else None)
+        band = Band(
+            kernel_dtype(dtype).name,
+            nodata,
+            good=bool(marks[n] != 0),
+            name=name,
+            wavelength=wavelength,
+            scale=np.nan_to_num(scales[n]).item() or 1.0 if is_scaled else None,
+            offset=np.nan_to_num(offsets[n]).item() if is_scaled else None,
+            common_name=common_name(colours[n]),
+            role=role,
+            invalid=invalid,
         )
-        for name, is_good, wavelength, scale, offset in zip(
-            names, good, wavelengths.tolist(), scales.tolist(), offsets.tolist(), strict=True
-        )
-    ]
+        bands.append(band)
+    return bands
 
 
-def mission_of(container: Container, cube: Variable) -> dict[str, str | None] | None:
-    """As `Scene.product`, for the missions that kmr knows."""
-    facts = container.attributes.get("", {})
-    stated = _MISSIONS.search(
-        " ".join(str(facts.get(key, "")) for key in ("instrument", "sensor", "platform", "title"))
-    )
-    kind = "PRISMA" if "_HCO/" in cube.path else "NEON" if "Scale_Factor" in cube.attributes else stated and stated[0]
-    date = facts.get("time_coverage_start") or facts.get("Product_StartTime")
-    return (
-        {"kind": kind, "platform": str(facts.get("platform") or "") or None, "date": date and str(date)}
-        if kind
-        else None
-    )
+def _is_named(variable: Variable, pattern: str) -> bool:
+    return bool(re.fullmatch(pattern, variable.name, re.IGNORECASE))
 
 
-def _prisma(facts: dict[str, Any], detector: str, count: int) -> tuple[Any, ...]:
-    wavelengths = _per_band(facts.get(f"List_Cw_{detector}"), count, 0)
-    good = (_per_band(facts.get(f"List_Cw_{detector}_Flags"), count, 1) != 0) & (wavelengths > 0)
-    if f"L2Scale{detector}Max" in facts:
-        low, high = (float(facts[f"L2Scale{detector}{end}"]) for end in ("Min", "Max"))
-        scale, offset = (high - low) / 65535, low
-    else:
-        scale, offset = 1 / float(facts.get(f"ScaleFactor_{detector}", 1)), -float(facts.get(f"Offset_{detector}", 0))
-    return wavelengths, good, np.full(count, scale), np.full(count, offset)
+def _names(variable: Variable, labels: list[str | None], axes: Axes) -> list[str | None]:
+    """From the coordinate of the bands, or else a plane's own name, or else rioxarray's `long_name` for each band."""
+    if variable.array.dtype.kind == "b":  # The result of a comparison keeps the name of what was compared.
+        return [None] * len(labels)
+    own = variable.name if axes.band is None and variable.name != "band_data" else None
+    described = _texts(variable.attributes.get("long_name"), len(labels))
+    return [label or own or long for label, long in zip(labels, described, strict=True)]
 
 
-def _per_band(value: Any, count: int, default: float) -> Any:
-    """One number for all bands, or one each. A float32 gives the decimal that it was written from."""
-    numbers = np.ravel(default if value is None else value)
-    if numbers.dtype.kind not in "biuf" or len(numbers) not in (1, count):
-        numbers = np.array([default])
-    is_single = numbers.dtype.kind == "f" and (numbers.astype(np.float32) == numbers).all()
+def _texts(value: Any, count: int) -> list[str | None]:
+    texts = list(map(plain, np.ravel(np.array(value, object)).tolist()))
+    return [text if isinstance(text, str) else None for text in texts] if len(texts) == count else [None] * count
+
+
+def _numbers(value: Any, count: int) -> Array:
+    """From one for all bands, or one each, with NaN for none. A float32 gives the decimal that it was written from."""
+    listed = value.split(",") if isinstance(value, str) else np.ravel(value).tolist()  # rioxarray keeps ENVI's as text.
+    numbers = np.array(list(map(to_number, listed)) if len(listed) in (1, count) else [np.nan])
+    with np.errstate(over="ignore"):
+        is_single = np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True)
     return np.broadcast_to((numbers.astype(np.float32).astype(str) if is_single else numbers).astype(np.float64), count)
 
 
-def _fill_value(value: Any, dtype: np.dtype) -> float | None:
-    if isinstance(value, str) and value.endswith("="):  # Zarr 3, as xarray writes it: a float64 in base 64.
-        import base64
+def _missing(facts: dict[str, Any], dtype: np.dtype, has_default: bool) -> tuple[float | None, Invalid | None]:
+    """The nodata value, and what else netCDF4-python would mask."""
 
-        value = np.frombuffer(base64.b64decode(value), "<f8")[0]
-    number = None if value is None else float(np.ravel(value)[0])
-    is_wrapped = number is not None and dtype.kind == "u" and number < 0 and math.isfinite(number)
-    return number + 2 ** (8 * dtype.itemsize) if number is not None and is_wrapped else number
+    def stored(*keys: str) -> list[float]:
+        values = [number for key in keys if key in facts for number in _stored_values(facts[key])]
+        return [
+            each + 2 ** (8 * dtype.itemsize) if dtype.kind == "u" and -math.inf < each < 0 else each for each in values
+        ]
+
+    markers = stored("_fillvalue", "missing_value", "data_ignore_value", "nodata")
+    default = _DEFAULT_FILL_OF_FLOATS if dtype.kind == "f" else _DEFAULT_FILL.get(dtype.str[1:])
+    if has_default and default and "_fillvalue" not in facts and "_unsigned" not in facts and markers:
+        markers.append(default)
+    limits = stored("valid_range") or [*(stored("valid_min") or [-math.inf]), *(stored("valid_max") or [math.inf])]
+    low, high = (min(limits), max(limits)) if len(limits) == 2 else (-math.inf, math.inf)
+    is_physical = any(np.asarray(facts[key]).dtype.kind == "f" for key in facts if key.startswith("valid_"))
+    if is_physical and dtype.kind in "iu" and np.size(scale := facts.get("scale_factor", 1)) == 1 and scale:
+        low, high = sorted((limit - facts.get("add_offset", 0)) / scale for limit in (low, high))
+        low, high = low - 0.5, high + 0.5
+    outside: list[float]
+    if dtype.kind in "iu":
+        outside = [end for end in (np.iinfo(dtype).min, np.iinfo(dtype).max) if not low <= end <= high]
+    else:
+        outside = [math.nan] if math.isfinite(low) or math.isfinite(high) else []
+    markers = list(dict.fromkeys(markers))
+    if not (markers or outside):
+        return default if has_default and "_unsigned" not in facts else None, None
+    others = tuple(marker for marker in markers[1:] if not math.isnan(marker))
+    return float([*markers, *outside][0]), Invalid(others, low, high) if others or outside else None
+
+
+def _stored_values(value: Any) -> list[float]:
+    if isinstance(value, str) and value.endswith("="):  # Zarr 3, as xarray writes it: a float64 in base 64.
+        value = np.frombuffer(base64.b64decode(value), "<f8")
+    return [] if value is None else [to_number(each) for each in np.ravel(value).tolist()]

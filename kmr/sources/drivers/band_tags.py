@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 from rasterio.enums import ColorInterp
 
-from kmr.sources.band_names import name_in_file, named
-from kmr.sources.bands import Band, band_dtypes, to_nanometres
+from kmr.sources.band_names import name_in_file
+from kmr.sources.bands import Band, Role, band_dtypes, to_nanometres, to_number
 from kmr.sources.formats import envi
 
 T = TypeVar("T")
+_ROLES_BY_UNITS = {"db": Role.RADAR, "k": Role.THERMAL, "kelvin": Role.THERMAL}
 
 
 def describe_bands(dataset: Any, header: envi.Header | None, stem: str) -> tuple[Band, ...]:
@@ -20,7 +20,7 @@ def describe_bands(dataset: Any, header: envi.Header | None, stem: str) -> tuple
     count = dataset.count
     tags = [{key.lower(): value for key, value in dataset.tags(index).items()} for index in dataset.indexes]
     listed = {key: header.numbers(key) if header else None for key in ("bbl", "wavelength", "reflectance scale factor")}
-    marks = listed["bbl"] or [envi.to_number(band.get("bbl", "1")) for band in tags]
+    marks = listed["bbl"] or [to_number(band.get("bbl", "1")) for band in tags]
     is_sound = len(marks) == count and not any(map(math.isnan, marks))
     wavelengths = listed["wavelength"] if len(listed["wavelength"] or ()) == count else None
     units = header.fields.get("wavelength units", "") if header else dataset.tags().get("wavelength_units", "")
@@ -28,14 +28,14 @@ def describe_bands(dataset: Any, header: envi.Header | None, stem: str) -> tuple
     # GDAL's Sentinel-2 driver gives the scale and offset only as tags.
     quantification = dataset.get_tag_item("BOA_QUANTIFICATION_VALUE") if dataset.driver == "SENTINEL2" else None
     quantification = quantification or (dataset.driver == "SENTINEL2" and dataset.get_tag_item("QUANTIFICATION_VALUE"))
-    bands = []
+    bands, dataset_units = [], unless_garbled(lambda: dataset.units, [None] * count)
     titles = unless_garbled(lambda: dataset.descriptions, [None] * count)
     columns = band_dtypes(dataset), dataset.nodatavals, dataset.colorinterp, titles, dataset.scales
     for index, (dtype, nodata, role, name, scale, offset) in enumerate(zip(*columns, dataset.offsets, strict=True)):
-        wavelength = wavelengths[index] if wavelengths else envi.to_number(tags[index].get("wavelength", ""))
+        wavelength = wavelengths[index] if wavelengths else to_number(tags[index].get("wavelength", ""))
         nanometres = to_nanometres(wavelength, tags[index].get("wavelength_units", units))
         if nanometres is None and (text := dataset.get_tag_item("CENTRAL_WAVELENGTH_UM", "IMAGERY", index + 1)):
-            nanometres = to_nanometres(envi.to_number(text), "um")
+            nanometres = to_nanometres(to_number(text), "um")
         opaque = _opaque(dataset, index + 1) if role == ColorInterp.alpha else None
         good = marks[index] != 0 if is_sound else None
         if quantification:
@@ -43,10 +43,11 @@ def describe_bands(dataset: Any, header: envi.Header | None, stem: str) -> tuple
             offset = scale * float(tags[index].get("boa_add_offset", tags[index].get("radio_add_offset", 0)))
         scale = scale / factor if factor > 0 else scale
         # A scale of 0 is a writer's way of stating none.
-        scaling = (scale, offset) if math.isfinite(scale * offset) and scale else (1.0, 0.0)
+        scale, offset = (scale, offset) if math.isfinite(scale * offset) and scale else (1.0, 0.0)
         name = tags[index].get("bandname") or name or (name_in_file(stem) if count == 1 else None)
-        band = Band(dtype, nodata, good, opaque, None, nanometres, *scaling)
-        bands.append(named(replace(band, shown_as=role.name), name, stem))
+        measured = _ROLES_BY_UNITS.get((dataset_units[index] or "").lower(), Role.UNKNOWN)
+        band = Band(dtype, nodata, good, opaque, name, nanometres, scale, offset, shown_as=role.name, role=measured)
+        bands.append(band)
     return tuple(bands)
 
 

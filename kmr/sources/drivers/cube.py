@@ -1,47 +1,56 @@
-"""Tell NetCDF, HDF5 and Zarr files by their first bytes, and hand them to `cubes`, which needs its extra."""
+"""NetCDF, HDF5 and Zarr files, and xarray objects. All go to the one interpreter in `cf`, which loads only then."""
 
+import contextlib
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
-from kmr.errors import InputError, has_extra, require_extra
+from kmr.errors import InputError, has_extra
 from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.standins import Location
-from kmr.scene.scene import Scene
+from kmr.sources.drivers.driver import Driver, Hints, Place
 from kmr.sources.formats import envi
 from kmr.sources.formats.integrity import check_archive
+from kmr.sources.source import Origin, Source
 from kmr.sources.stems import dataset_stem
 
 _STARTS = (b"\x89HDF\r\n", b"CDF\x01", b"CDF\x02", b"MATLAB 7.3")
-_SUBDATASET = re.compile(r"(NETCDF|HDF5|ZARR):", re.IGNORECASE)
-_DRIVERS = ("netCDF", "HDF5", "HDF5Image", "Zarr")
 
 
-def describe_container(name: str, location: Location, axes: str | None, ortho: bool) -> Scene | None:
-    """None for any other file, and for a variable that is no cube: GDAL reads those."""
-    file = names.file_of(location.name)
-    is_other_subdataset = file != location.name and not _SUBDATASET.match(location.name)
-    if (
-        is_other_subdataset
-        or envi.is_header(file)
-        or not _is_container(names.file_of(location.file), name)
-        or not has_extra("cubes")
-    ):
-        return None
-    from kmr.sources.cf.cube import describe_cube
+class CubeDriver(Driver):
+    def open_place(self, place: Place, hints: Hints) -> Source | None:
+        """Without the `cubes` extra, and for a plane that nothing places, GDAL reads these files too."""
+        is_other_subdataset = place.is_subdataset and not re.match(r"(NETCDF|HDF5|ZARR):", place.whole, re.IGNORECASE)
+        if is_other_subdataset or envi.is_header(place.file):
+            return None
+        file = names.file_of(place.location.file)
+        if not _is_container(file, place.shown) or not has_extra("cubes"):
+            return None
+        from kmr.sources.cf.files import FileCube
+        from kmr.sources.cf.interpreting import interpret
 
-    check_archive(names.file_of(location.file))
-    path = location.name.rpartition(file)[2].strip('":/')
-    return describe_cube(names.shown(name), dataset_stem(name), Location(file, location.is_copied), path, axes, ortho)
+        check_archive(file)
+        origin = Origin(place.shown, dataset_stem(place.name), identity=names.identity(place.name))
+        path = place.whole.rpartition(place.file)[2].strip('":/')
+        with contextlib.closing(FileCube(Location(place.file, place.location.is_copied))) as cube, cube.reading():
+            if not (variables := cube.measurements(origin.name, path)):
+                return None
+            listed = tuple(cube.subdataset(origin.name, each.path) for each in variables if len(variables) > 1)
+            origin = origin._replace(drivers=(cube.driver,), subdatasets=listed)
+            raster = interpret(cube, variables, origin, hints.axes, hints.ortho)
+        return Source.of(replace(raster, origin=raster.origin.standing_on(*place.files)))
 
+    def open_object(self, given: Any, hints: Hints) -> Source | None:
+        """xarray itself is never imported."""
+        if not any(kind.__module__.startswith("xarray.") for kind in type(given).__mro__):
+            return None
+        from kmr.sources.cf.interpreting import interpret
+        from kmr.sources.cf.labelled import LabelledCube
 
-def require_no_cube(dataset: Any, name: str) -> None:
-    """GDAL takes a cube's first axis for its bands, whatever that holds."""
-    if dataset.driver in _DRIVERS and not has_extra("cubes"):
-        shapes = " ".join(dataset.tags(ns="SUBDATASETS").values())
-        if dataset.count > 1 or re.search(r"\[\d+x\d+x\d+", shapes):
-            require_extra("cubes", f"{name}, a {dataset.driver.removesuffix('Image')} cube,")
+        cube = LabelledCube(given)
+        return Source.of(interpret(cube, cube.measurements(), Origin(cube.name, "array"), hints.axes, hints.ortho))
 
 
 def _is_container(file: str, name: str) -> bool:

@@ -1,148 +1,165 @@
-"""Tell whether a name is a product's, and find the metadata that describes it."""
+"""Satellite products as they are delivered: a folder, an archive, or a metadata file among loose bands."""
 
 import contextlib
-import importlib
+import functools
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from kmr.errors import InputError
+from kmr.errors import IncompleteError, InputError
 from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.gdal import gdal_session
 from kmr.files.remote import forget
+from kmr.sources.drivers.driver import Driver, Hints, Place
+from kmr.sources.drivers.raster import open_by_gdal
 from kmr.sources.formats.integrity import check_archive
+from kmr.sources.missions.known import missions
+from kmr.sources.missions.mission import Asset, Mission, Product
+from kmr.sources.source import Layer, Origin, Raster, Source
 
-if TYPE_CHECKING:
-    from kmr.sources.missions.mission import Product
-
-LANDSAT_ID = re.compile(r"L[COTEM]0\d_L[12][A-Z]{2}_\d{6}_\d{8}_\d{8}_\d\d_[A-Z0-9]{2}")
-_SENTINEL2_ID = re.compile(r"S2[A-D]_MSIL(1C|2A)_.*")
-_SENTINEL2_METADATA = ("MTD_MSIL2A.xml", "MTD_MSIL1C.xml")
-_MTL = re.compile(r"(.*)_MTL\.(txt|xml|json)", re.IGNORECASE)
 _ARCHIVE = re.compile(r"(.*?)(?:\.SAFE)?\.(zip|tar|tar\.gz|tgz)", re.IGNORECASE)
+_PLAIN_RASTERS = (".tif", ".tiff", ".img", ".hdr", ".jp2")
 
 
-def read_product(name: str) -> "Product | None":
-    """None if the name is not that of a product."""
-    if names.is_remote(whole := names.absolute(name)):
-        forget(names.outer_file(whole))  # What GDAL remembers may be from an earlier run in this process.
-    if not (metadata := metadata_of(name)):
-        return None
-    base = _base(metadata)
-    mission = "sentinel2" if base in _SENTINEL2_METADATA else "landsat" if _MTL.fullmatch(base) else ""
-    check_archive(metadata)
-    product = importlib.import_module(
-        f"kmr.sources.missions.{mission}" if mission else "kmr.sources.drivers.stac"
-    ).read_product(metadata)
-    # The ID comes from the metadata, and must not lead out of the output folder.
-    return replace(product, stem=re.sub(r"[/\0]", "_", product.stem).lstrip(".") or "product")
+class ProductDriver(Driver):
+    def open_place(self, place: Place, hints: Hints) -> Source | None:
+        if place.base.lower().endswith(_PLAIN_RASTERS):
+            return None
+        if place.is_remote:
+            forget(names.outer_file(place.whole))  # What GDAL remembers may be from an earlier run in this process.
+        if not (product := self._read(place)):
+            return None
+        source = product_source(product, place, hints)
+        if not place.is_subdataset:
+            return source
+        return replace(Source.of(open_by_gdal(place, hints)), clouds=source.clouds)  # Some of its bands, by GDAL.
 
-
-def metadata_of(name: str) -> str | None:
-    """The file that describes the product of this name. Raises if a product plainly lacks it."""
-    whole = names.absolute(name)
-    base, (path, query) = _base(whole), names.split_query(whole)
-    if names.file_of(whole) != whole:
-        return None
-    if base == "manifest.safe":
-        return metadata_of(path.rpartition("/")[0] + query)
-    if is_metadata(base) or base.lower().endswith((".json", ".geojson")) or _is_remote_item(whole):
-        return whole
-    if archive := _ARCHIVE.fullmatch(base):
-        prefix = "/vsizip/" if archive[2].lower() == "zip" else "/vsitar/"
-        found = _one_of(_members(whole), name)
-        return found and f"{prefix}{{{whole}}}/{found}"
-    if os.path.isdir(whole):
-        found = _one_of(os.listdir(whole), name)
-        return found and os.path.join(whole, found)
-    if whole.startswith("/vsi") and is_named_like_one(base):
-        likely = [f"{base}_MTL.txt", f"{base}_MTL.xml"] if LANDSAT_ID.fullmatch(base) else _SENTINEL2_METADATA
-        if found := _one_of([each for each in likely if exists(f"{path.rstrip('/')}/{each}{query}")], name):
-            return f"{path.rstrip('/')}/{found}{query}"
-    return None
-
-
-def is_product(name: str) -> bool:
-    """From its name, and a look into a local folder."""
-    base = _base(names.absolute(name))
-    return (
-        is_metadata(base)
-        or is_named_like_one(base)
-        or base.lower().endswith(".json")
-        or is_safe_folder(name)
-        or holds_product(name)
-        or _is_remote_item(names.absolute(name))
-    )
-
-
-def holds_product(path: str) -> bool:
-    """Whether a local archive has a product's metadata in it, whatever it has been renamed to."""
-    if not (_ARCHIVE.fullmatch(path) and os.path.isfile(path)):
+    def is_product(self, place: Place) -> bool:
+        if place.is_subdataset or place.base.lower().endswith(_PLAIN_RASTERS):
+            return False
+        if _described_by(place.base) or _named_for(place.base):
+            return True
+        with contextlib.suppress(InputError, OSError):  # It may have been renamed.
+            if os.path.isdir(place.whole):
+                # Metadata that bears a product's ID may lie loose among other products.
+                return any((found := _described_by(name)) and not found[1] for name in os.listdir(place.whole))
+            if _ARCHIVE.fullmatch(place.base) and os.path.isfile(place.whole):
+                return any(_described_by(os.path.basename(member)) for member in _members(place.whole))
         return False
-    with contextlib.suppress(InputError):
-        return any(is_metadata(os.path.basename(member)) for member in _members(path))
-    return False
+
+    def product_stem(self, place: Place) -> str:
+        base, described = place.base, _described_by(place.base)
+        if described and described[1]:
+            return described[1]
+        if os.path.exists(place.whole) and not _named_for(base):
+            with contextlib.suppress(InputError), gdal_session("no product"):
+                if product := self._read(place):
+                    return safe_stem(product.stem)
+        if described:
+            base = os.path.basename(os.path.dirname(names.shown(place.whole)))
+        return archive[1] if (archive := _ARCHIVE.fullmatch(base)) else base.removesuffix(".SAFE")
+
+    def metadata_of(self, place: Place) -> str | None:
+        """Raises if what is named like a product has none."""
+        file, (path, query) = place.file, names.split_query(place.file)
+        if place.base == "manifest.safe":
+            return self.metadata_of(Place(path.rpartition("/")[0] + query))
+        if _described_by(place.base):
+            return file
+        if archive := _ARCHIVE.fullmatch(place.base):
+            found = _one_of(_members(file), place)
+            return found and f"/vsi{'zip' if archive[2].lower() == 'zip' else 'tar'}/{{{file}}}/{found}"
+        if os.path.isdir(file):
+            # Unpacking a zip into a folder of its own name puts the product one folder down.
+            inner = [name for name in os.listdir(file) if _named_for(name) and _named_for(place.base)]
+            folder = os.path.join(file, *[name for name in inner if os.path.isdir(os.path.join(file, name))][:1])
+            found = _one_of(os.listdir(folder), place)
+            return found and os.path.join(folder, found)
+        if file.startswith("/vsi") and (mission := _named_for(place.base)):
+            inside = {name: f"{path.rstrip('/')}/{name}{query}" for name in mission.metadata_names(place.base)}
+            return inside.get(_one_of([name for name in inside if exists(inside[name])], place) or "")
+        return None
+
+    def loose_products(self, folder: str, listed: Sequence[str]) -> dict[str, set[str]]:
+        described = ((_described_by(name), name) for name in sorted(listed, key=_is_preferred))
+        by_id = {found[1]: name for found, name in described if found and found[1] and _named_for(found[1])}
+        return {name: {each for each in listed if each.startswith(f"{own}_")} for own, name in by_id.items()}
+
+    def _read(self, place: Place) -> Product | None:
+        if not (metadata := self.metadata_of(place)):
+            return None
+        check_archive(metadata)
+        described = _described_by(Place(metadata).base)
+        return described and described[0].read_product(metadata)
 
 
-def is_metadata(base: str) -> bool:
-    return base in _SENTINEL2_METADATA or bool(_MTL.fullmatch(base))
+def product_source(product: Product, place: Place, hints: Hints) -> Source:
+    """Each of its files is opened when a band in it is first needed."""
+    shown = place.shown.rstrip("/")
+
+    @functools.cache
+    def opened(file: str) -> Raster | None:
+        if names.is_remote(file) and names.outer_file(file) != names.outer_file(product.metadata):
+            forget(file)
+        with gdal_session(f"cannot read {names.shown(file)}", IncompleteError, file):
+            return open_by_gdal(Place(file), hints._replace(axes=None), is_of_product=True) if exists(file) else None
+
+    def raster_of(asset: Asset) -> Raster:
+        if asset.draw:
+            origin = Origin(names.shown(asset.file), "clouds").standing_on(names.outer_file(asset.file))
+            return Raster(origin, (asset.band,), asset.draw(raster_of(first).grid))
+        if not (raster := opened(asset.file)):
+            raise IncompleteError(f"{shown} lacks {Place(asset.file).base}, which holds {asset.band.name}")
+        if asset.place >= len(raster.bands):
+            raise InputError(f"{raster.name} has fewer bands than {shown} says")
+        return raster
+
+    def layer_of(asset: Asset) -> Layer:
+        return Layer(asset.band, functools.partial(raster_of, asset), asset.place)
+
+    first = next((asset for asset in product.assets if asset.band.is_default), product.assets[0])
+    origin = Origin(shown, safe_stem(product.stem), identity=names.identity(place.name), product=product.about)
+    origin = origin.standing_on(names.outer_file(product.metadata))
+    clouds = product.clouds and layer_of(product.clouds)
+    return Source(origin, tuple(map(layer_of, product.assets)), clouds, is_delivered=True)
 
 
-def is_safe_folder(path: str) -> bool:
-    """Whatever it has been renamed to."""
-    return any(os.path.isfile(os.path.join(path, name)) for name in _SENTINEL2_METADATA)
+def safe_stem(product_id: str) -> str:
+    """An ID comes from metadata, and must not lead out of the output folder."""
+    return re.sub(r"[/\0]", "_", product_id).lstrip(".") or "product"
 
 
-def is_named_like_one(base: str) -> bool:
-    """For a folder or an archive."""
-    stem = archive[1] if (archive := _ARCHIVE.fullmatch(base)) else base
-    return bool(
-        LANDSAT_ID.fullmatch(stem) or (_SENTINEL2_ID.fullmatch(stem) and ("." not in stem or stem.endswith(".SAFE")))
-    )
+def _described_by(name: str) -> tuple[Mission, str | None] | None:
+    """If a file's name is that of a product's metadata: the mission, and the product's ID if the name holds it."""
+    found = ((mission, re.fullmatch(mission.metadata_name, name)) for mission in missions())
+    return next(((mission, (*match.groups(), None)[0]) for mission, match in found if match), None)
 
 
-def product_stem(name: str) -> str:
-    """Its ID. That is in its name, unless it was renamed or is a STAC item; its metadata may not have arrived."""
-    base = _base(names.absolute(name))
-    if os.path.exists(name) and not is_named_like_one(base) and not _MTL.fullmatch(base):
-        with contextlib.suppress(InputError), gdal_session("no product"):
-            if product := read_product(name):
-                return product.stem
-    if base in _SENTINEL2_METADATA:
-        base = _base(names.shown(names.absolute(name)).rpartition("/")[0])
-    found = _ARCHIVE.fullmatch(base) or _MTL.fullmatch(base)
-    return found[1] if found else re.sub(r"\.(SAFE|json|geojson)$", "", base)
+def _named_for(name: str) -> Mission | None:
+    """The mission after whose products a folder or an archive is named."""
+    stem = archive[1] if (archive := _ARCHIVE.fullmatch(name)) else name
+    return next((mission for mission in missions() if re.fullmatch(mission.product_id, stem)), None)
 
 
-def _base(name: str) -> str:
-    return os.path.basename(names.shown(name).rstrip("/"))
+def _is_preferred(name: str) -> bool:
+    """Where metadata comes in several forms, the text is taken."""
+    return name.lower().endswith(".txt")
 
 
-def _is_remote_item(whole: str) -> bool:
-    """A STAC API's items have no extension."""
-    return (
-        names.is_remote(whole)
-        and bool(re.search(r"/items/[^/]+$", names.shown(whole)))
-        and "." not in _base(whole)[-5:]
-    )
-
-
-def _one_of(members: list[str], name: str) -> str | None:
-    """The metadata among a folder's or an archive's files. Of an MTL file's three forms, the text is taken."""
+def _one_of(members: list[str], place: Place) -> str | None:
+    """The metadata among a folder's or an archive's files."""
     by_product = {}
-    for member in sorted(members, key=lambda member: member.lower().endswith(".txt")):
-        base = os.path.basename(member)
-        if is_metadata(base) and not base.startswith("."):
-            by_product[os.path.dirname(member), mtl[1] if (mtl := _MTL.fullmatch(base)) else ""] = member
+    for member in sorted(members, key=_is_preferred):
+        folder, base = os.path.split(member)
+        if (described := _described_by(base)) and not base.startswith("."):
+            by_product[folder, described[1]] = member
     if len(by_product) > 1:
-        raise InputError(
-            f"{names.shown(name)} holds {len(by_product)} products: name one, or use kmr batch on a folder"
-        )
-    if not by_product and is_named_like_one(_base(name)):
-        lack = "its MTL file" if LANDSAT_ID.match(_base(name)) else " or ".join(_SENTINEL2_METADATA)
-        raise InputError(f"{names.shown(name)} lacks {lack}")
+        raise InputError(f"{place.shown} holds {len(by_product)} products: name one, or use kmr batch on a folder")
+    if not by_product and (mission := _named_for(place.base)):
+        stem = archive[1] if (archive := _ARCHIVE.fullmatch(place.base)) else place.base
+        raise IncompleteError(f"{place.shown} lacks {' or '.join(mission.metadata_names(stem))}")
     return next(iter(by_product.values()), None)
 
 
@@ -158,4 +175,5 @@ def _members(archive: str) -> list[str]:
             with tarfile.open(fileobj=file) as packed:
                 return [name.removeprefix("./") for name in packed.getnames()]
     except (zipfile.BadZipFile, tarfile.TarError, EOFError, OSError) as error:
-        raise InputError(f"{names.shown(archive)} is truncated or damaged: {str(error).splitlines()[0]}") from error
+        cause = str(error).splitlines()[0]
+        raise IncompleteError(f"{names.shown(archive)} is truncated or damaged: {cause}") from error

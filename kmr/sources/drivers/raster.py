@@ -1,4 +1,4 @@
-"""Describe one raster file from its metadata, and refuse what kmr would misread."""
+"""Whatever GDAL opens. kmr reads ENVI and plain TIFFs itself, and refuses what GDAL would misread."""
 
 import os
 import re
@@ -6,113 +6,87 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import MaskFlags
 
-from kmr.errors import InputError
+from kmr.errors import InputError, has_extra, require_extra
 from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.files.remote import with_retries
 from kmr.files.sidecars import files_behind, is_vrt, sidecars
-from kmr.files.stamps import stamp_file
 from kmr.files.standins import Location
-from kmr.scene.scene import ContainerError, Scene, check_limits
 from kmr.sources.drivers.band_tags import describe_bands
-from kmr.sources.drivers.cube import describe_container, require_no_cube
+from kmr.sources.drivers.driver import Driver, Hints, Place
 from kmr.sources.drivers.pictures import all_pages, as_viewed
 from kmr.sources.formats import envi
 from kmr.sources.formats.integrity import HIDES_FAILED_READS, check_archive, check_dataset
 from kmr.sources.formats.tiff import TiffImage
 from kmr.sources.grid import Georeference, Grid
-from kmr.sources.readers.derived import FlagReader
+from kmr.sources.missions.known import decoded_by_mission
+from kmr.sources.readers.derived import ComputedReader
 from kmr.sources.readers.gdal import GdalGapReader, GdalReader, Opener
 from kmr.sources.readers.raw import RawReader
 from kmr.sources.readers.reader import Reader
 from kmr.sources.readers.stack import StackReader
 from kmr.sources.readers.tiff import TiffReader
+from kmr.sources.source import ContainerError, Origin, Raster, Source, check_limits
 from kmr.sources.stems import dataset_stem, is_named_whole
 
 _LOSSY = ("JPEG", "YCbCr JPEG", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_COPIED_STARTS = (b"CDF", b"PCIDSK", b"RUU CROSS", b"\x1f\x8b")
-"""Classic NetCDF, PCIDSK and PCRaster, whose drivers hide failed reads; and gzip, which cannot be read in parts."""
+_CUBE_DRIVERS = ("netCDF", "HDF5", "HDF5Image", "Zarr")
 
 
-def describe_raster(
-    source: Any, *, axes: str | None = None, ortho: bool = False, is_lean: bool = False, is_cropped: bool = False
-) -> Scene:
-    """`source` is a file, an ENVI header, anything else that GDAL opens by name, or an open dataset.
+class RasterDriver(Driver):
+    def open_place(self, place: Place, hints: Hints) -> Source:
+        return Source.of(decoded_by_mission(open_by_gdal(place, hints)))
 
-    `axes` and `ortho` are the options'. `is_lean` is for a product's files, whose sidecars no server is asked for, and
-    `is_cropped` reads a member of a remote archive where it is.
+    def open_object(self, given: Any, hints: Hints) -> Source | None:
+        """An open rasterio dataset. A plain file's is opened again by name, so that many threads can read it."""
+        if not hasattr(given, "dataset_mask") or given.closed:
+            return None
+        with gdal_session(f"cannot read {given.name}", source=given.name):
+            if type(given).__name__ == "DatasetReader" and os.path.isfile(given.name) and not given.options:
+                return self.open_place(Place(given.name), hints)
+            raster = _describe(given, given.name, Opener(Location(given.name), borrowed=given), None)
+            return Source.of(decoded_by_mission(_stamped(raster, None)))
+
+
+def open_by_gdal(place: Place, hints: Hints, is_of_product: bool = False) -> Raster:
+    """A file, an ENVI header, or anything else that GDAL opens by name. Needs a GDAL session.
+
+    A server is not asked for the sidecars of a product's file, since the product's metadata says what they would.
     """
-    if not isinstance(source, str | os.PathLike):
-        if not hasattr(source, "dataset_mask") or source.closed:
-            raise InputError(f"expected a path, an open rasterio dataset or an array, not {source!r:.80}")
-        is_plain_file = type(source).__name__ == "DatasetReader" and os.path.isfile(source.name) and not source.options
-        if is_plain_file:
-            return describe_raster(source.name, axes=axes, ortho=ortho)
-        with gdal_session(f"cannot read {source.name}", source=source.name):
-            return _stamped(_describe(source, source.name, Opener(Location(source.name), borrowed=source), None))
-    name = os.fspath(source)
-    try:
-        with gdal_session(f"cannot read {names.shown(name)}", source=name):
-            return _describe_file(name, axes, ortho, is_lean, is_cropped)
-    except OSError as error:
-        raise InputError(f"cannot read {error.filename or name}: {error.strerror}") from error
-
-
-def _describe_file(name: str, axes: str | None, ortho: bool, is_lean: bool, is_cropped: bool) -> Scene:
-    if not names.is_virtual(name) and names.file_of(name) == name and not re.match(r"\w{2,}:", name):
-        if os.path.isdir(name) and not name.rstrip("/").lower().endswith(".zarr"):
-            raise InputError(f"{name} is a folder: use kmr batch for many scenes, or --stack for one file per band")
-        if not os.path.getsize(name) and os.path.isfile(name):
-            raise InputError(f"{name} is empty")
-    whole = names.absolute(name)
-    is_lean &= names.is_remote(whole)
-    files = [names.outer_file(whole)] if is_lean else files_behind(whole)
-    for file in files:
-        if not names.is_remote(file) and not os.path.isdir(file):
-            open_file(file).close()  # Refuses a pipe, on which GDAL would wait for ever.
-    location = Location(whole, names.is_packed(whole) and not is_cropped if is_lean else _needs_copy(whole, files))
-    if is_lean:
+    name, axes = place.name, hints.axes
+    if is_of_product and place.is_remote:
+        files = [names.outer_file(place.whole)]
+        location = Location(place.whole, is_copied=names.is_packed(place.whole) and not hints.is_cropped)
         opener = Opener(location, {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}, tuple(files))
         check_archive(location.file)
-        scene = with_retries(location.opened, lambda: _describe_by_gdal(name, opener, None, axes))
-    elif cube := describe_container(name, location, axes, ortho):
-        scene = replace(cube, files=tuple(files))
+        raster = with_retries(location.opened, lambda: _describe_by_gdal(name, opener, None, axes))
     else:
-        scene = _describe_location(name, location, files, axes)
-    if (
-        scene.drivers[0] in HIDES_FAILED_READS
-        and isinstance(scene.reader, GdalReader)
-        and names.is_remote(location.opened)
-    ):
-        scene = _describe_location(name, Location(whole, is_copied=True), files, axes)
-    return _stamped(replace(scene, identity=names.identity(name)))
+        files, location = place.files, place.location
+        raster = _describe_location(name, location, files, axes)
+    hides_failures = raster.origin.drivers[0] in HIDES_FAILED_READS and isinstance(raster.reader, GdalReader)
+    if hides_failures and names.is_remote(location.opened):
+        raster = _describe_location(name, Location(place.whole, is_copied=True), files, axes)
+    return _stamped(raster, names.identity(name))
 
 
-def _stamped(scene: Scene) -> Scene:
-    return replace(scene, stamps=[stamp_file(file) for file in scene.files])
+def _stamped(raster: Raster, identity: str | None) -> Raster:
+    origin = raster.origin._replace(identity=identity, files=()).standing_on(*raster.files)
+    return replace(raster, origin=origin)
 
 
-def _needs_copy(whole: str, files: list[str]) -> bool:
-    """Whether a remote file is to be fetched whole, since GDAL could not be trusted to read it in parts."""
-    outer = names.outer_file(whole)
-    if not names.is_remote(outer):
-        return False
-    with open_file(outer) as file:
-        if outer != names.file_of(whole) or names.shown(outer).lower().endswith((".nc", ".nc4")):
-            return True
-        if envi.is_header(outer) or envi.header_of(outer):
-            return False
-        # GDAL looks for no sidecars behind a signed URL.
-        return file.read_at(0, 16).startswith(_COPIED_STARTS) or (
-            "?" in outer and outer in files[:1] and len(files) > 1
-        )
+def _require_no_cube(dataset: Any, name: str) -> None:
+    """GDAL takes a cube's first axis for its bands, whatever that holds."""
+    if dataset.driver in _CUBE_DRIVERS and not has_extra("cubes"):
+        shapes = " ".join(dataset.tags(ns="SUBDATASETS").values())
+        if dataset.count > 1 or re.search(r"\[\d+x\d+x\d+", shapes):
+            require_extra("cubes", f"{name}, a {dataset.driver.removesuffix('Image')} cube,")
 
 
-def _describe_location(name: str, location: Location, files: list[str], axes: str | None) -> Scene:
+def _describe_location(name: str, location: Location, files: list[str], axes: str | None) -> Raster:
     """`files` are those that are known to lie behind it."""
     file = names.file_of(location.file)
     check_archive(file)
@@ -140,16 +114,16 @@ def _renamed(name: str, header: str, data: str) -> str:
     return names.shown(name).removesuffix(old) + new
 
 
-def _describe_envi(name: str, opener: Opener, header: envi.Header, data: str) -> Scene:
+def _describe_envi(name: str, opener: Opener, header: envi.Header, data: str) -> Raster:
     layout, location = header.layout(), opener.location
     check_limits(header.path, layout.shape)
     with envi.open_metadata(header, data) as dataset:
-        scene = _describe(dataset, name, opener, header)
+        raster = _describe(dataset, name, opener, header)
     if header.is_gzipped and names.is_remote(data):
         location = Location(data, is_copied=True)
     notes = envi.check_data(header, location.file)
-    reader = RawReader(layout, scene.grid, location, header.is_gzipped)
-    return replace(scene, reader=reader, gaps=_mask_beside(data, scene.grid), notes=tuple(notes))
+    reader = RawReader(layout, raster.grid, location, header.is_gzipped)
+    return replace(raster, reader=reader, gaps=_mask_beside(data, raster.grid), origin=raster.origin.noting(*notes))
 
 
 def _mask_beside(data: str, grid: Grid) -> Reader | None:
@@ -160,7 +134,7 @@ def _mask_beside(data: str, grid: Grid) -> Reader | None:
     with open_dataset(opener.location.opened) as dataset:
         shown = GdalReader(dataset, grid, opener)
     return StackReader.of(
-        [FlagReader(StackReader([(shown, band)], grid), _is_zero) for band in shown.whole.bands], grid
+        [ComputedReader(StackReader([(shown, band)], grid), _is_zero) for band in shown.whole.bands], grid
     )
 
 
@@ -168,7 +142,7 @@ def _is_zero(cube: np.ndarray) -> np.ndarray:
     return cube[0] == 0
 
 
-def _describe_by_gdal(name: str, opener: Opener, header: envi.Header | None, axes: str | None) -> Scene:
+def _describe_by_gdal(name: str, opener: Opener, header: envi.Header | None, axes: str | None) -> Raster:
     location, image = opener.location, None
     file = names.file_of(location.opened)
     if file == location.opened and exists(file):
@@ -190,17 +164,17 @@ def _describe_by_gdal(name: str, opener: Opener, header: envi.Header | None, axe
             dataset.count,
             dataset.height,
         ]
-        scene = as_viewed(_describe(dataset, name, opener, header if is_described else None), dataset)
+        raster = as_viewed(_describe(dataset, name, opener, header if is_described else None), dataset)
         check_dataset(dataset, file)
-        require_no_cube(dataset, scene.name)
-        if image and image.has_more and (pages := all_pages(scene, dataset, opener, axes)):
+        _require_no_cube(dataset, raster.name)
+        if image and image.has_more and (pages := all_pages(raster, dataset, opener, axes)):
             return pages
-    if image and scene.drivers == ("GTiff",):
-        if layout := image.layout(scene.shape, scene.reader.dtypes[0]):
-            return replace(scene, reader=RawReader(layout, scene.grid, location))
-        if chunks := image.chunks(scene.shape, scene.reader.dtypes[0], names.is_remote(file)):
-            return replace(scene, reader=TiffReader(chunks, scene.grid, location))
-    return scene
+    if image and raster.origin.drivers == ("GTiff",):
+        if layout := image.layout(raster.shape, raster.reader.dtypes[0]):
+            return replace(raster, reader=RawReader(layout, raster.grid, location))
+        if chunks := image.chunks(raster.shape, raster.reader.dtypes[0], names.is_remote(file)):
+            return replace(raster, reader=TiffReader(chunks, raster.grid, location))
+    return raster
 
 
 def _only_these(file: str, beside: list[str]) -> dict[str, str]:
@@ -210,11 +184,11 @@ def _only_these(file: str, beside: list[str]) -> dict[str, str]:
     return {"CPL_VSIL_CURL_ALLOWED_EXTENSIONS": ",".join(os.path.basename(name) for name in (file, *beside))}
 
 
-def _describe(dataset: Any, name: str, opener: Opener, header: envi.Header | None) -> Scene:
+def _describe(dataset: Any, name: str, opener: Opener, header: envi.Header | None) -> Raster:
     shown, location = names.shown(name), opener.location
     if not dataset.count:
         if dataset.subdatasets:
-            require_no_cube(dataset, shown)
+            _require_no_cube(dataset, shown)
             raise ContainerError(shown, [_as_named(each, name, location) for each in dataset.subdatasets])
         raise InputError(f"{shown} holds no raster bands")
     check_limits(shown, (dataset.count, *dataset.shape))
@@ -231,17 +205,15 @@ def _describe(dataset: Any, name: str, opener: Opener, header: envi.Header | Non
     files = [file for file in reported if os.path.isfile(file) or (names.is_remote(file) and dataset.driver != "VRT")]
     grid = Grid(dataset.height, dataset.width, Georeference.of(dataset).relocated(location))
     is_shared = all(MaskFlags.per_dataset in band for band in flags)
-    return Scene(
+    origin = Origin(
         name=shown,
         stem=dataset_stem(name, header is not None and is_named_whole(location.name, location.original(header.path))),
-        bands=describe_bands(dataset, header, dataset_stem(name)),
-        reader=GdalReader(dataset, grid, opener),
-        gaps=GdalGapReader(dataset, grid, opener, is_shared) if any(masked) else None,
         files=tuple(dict.fromkeys([*opener.files[:1], *files, *opener.files])),
         drivers=(dataset.driver,),
         is_lossy=dataset.driver in _LOSSY or dataset.get_tag_item("COMPRESSION", "IMAGE_STRUCTURE") in _LOSSY,
-        has_palette=ColorInterp.palette in dataset.colorinterp,
     )
+    bands, reader = describe_bands(dataset, header, dataset_stem(name)), GdalReader(dataset, grid, opener)
+    return Raster(origin, bands, reader, GdalGapReader(dataset, grid, opener, is_shared) if any(masked) else None)
 
 
 def _as_named(subdataset: str, name: str, location: Location) -> str:

@@ -1,46 +1,98 @@
-"""A STAC item, of any version from 0.7 on. Those of Sentinel-2 and Landsat get those missions' rules."""
+"""A STAC item, of any version from 0.7 on. One of a known mission gets that mission's rules."""
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from kmr.errors import InputError
 from kmr.files import names
-from kmr.sources.band_names import SENTINEL2, common_name, is_numbered, is_quality, name_in_file, name_key
-from kmr.sources.bands import Band, to_nanometres
-from kmr.sources.clouds import CLOUD_LAYERS
-from kmr.sources.formats.envi import to_number
-from kmr.sources.missions import landsat
-from kmr.sources.missions.mission import Layer, Product, beside, read_metadata
-from kmr.sources.missions.sentinel2 import sentinel2_band
+from kmr.files.access import LocalFile
+from kmr.files.remote import forget
+from kmr.sources.band_names import common_name, identified, is_numbered, name_in_file, name_key, role_of
+from kmr.sources.bands import Band, Role, to_nanometres, to_number
+from kmr.sources.clouds import cloud_layer
+from kmr.sources.drivers.driver import Driver, Hints, Place
+from kmr.sources.drivers.product import product_source, safe_stem
+from kmr.sources.missions.known import missions
+from kmr.sources.missions.mission import Asset, Item, Product, beside, read_metadata
+from kmr.sources.source import Source
 
 _RASTER = re.compile(r"tiff|jp2|\.(tif|vrt|img)$", re.IGNORECASE)
 _PICTURE_ROLES = {"thumbnail", "overview", "visual"}
-_LANDSAT_L2_SCALING: dict[str, tuple[float | None, float | None]] = {"SR": (2.75e-5, -0.2), "ST": (0.00341802, 149.0)}
+_QUALITY_ROLES = {"cloud", "cloud-shadow", "snow-ice", "saturation", "data-mask", "water-mask", "mask", "quality"}
+_OWN_JSON = ("_model.json", "_summary.json")
+_OPTICAL = Role.REFLECTIVE, Role.UNKNOWN
 
 
-def read_item(file: str) -> dict[str, Any]:
+class StacDriver(Driver):
+    def open_place(self, place: Place, hints: Hints) -> Source | None:
+        if not (self.is_product(place) or place.base.lower().endswith(".geojson")):
+            return None
+        first, *others = open_items(place, hints)
+        if others:
+            raise InputError(f"{place.shown} lists {len(others) + 1} STAC items: give one item")
+        return first
+
+    def is_product(self, place: Place) -> bool:
+        """A STAC API's items have no extension."""
+        is_of_api = place.is_remote and re.search(r"/items/[^/]+$", place.shown) and "." not in place.base[-5:]
+        return not place.is_subdataset and bool(is_of_api or place.base.lower().endswith(".json"))
+
+    def product_stem(self, place: Place) -> str:
+        with contextlib.suppress(InputError, KeyError):
+            if os.path.exists(place.whole):
+                return safe_stem(str(_read_items(place.whole)[0]["id"]))
+        return place.base.removesuffix(".json")
+
+    def loose_products(self, folder: str, listed: Sequence[str]) -> dict[str, set[str]]:
+        """JSON that only starts as an item does counts too, so that it fails by name."""
+        found: dict[str, set[str]] = {}
+        for name in (name for name in listed if name.lower().endswith(".json") and not name.endswith(_OWN_JSON)):
+            path = os.path.abspath(os.path.join(folder, name))
+            try:
+                (item,) = _read_items(path)
+                files = (os.path.split(_asset_file(path, item, asset)) for asset in item["assets"].values())
+                found[name] = {base for own, base in files if os.path.normpath(own) == os.path.dirname(path)}
+            except (InputError, KeyError, TypeError, ValueError):
+                if _starts_like_an_item(path):
+                    found[name] = set()
+        return found
+
+
+def open_items(place: Place, hints: Hints) -> list[Source]:
+    """One item, or each of a collection of items."""
+    if place.is_remote:
+        forget(place.whole)  # What GDAL remembers may be from an earlier run in this process.
+    items = _read_items(place.whole)
     try:
-        item = json.loads(read_metadata(file))
+        return [product_source(_product(item, place.whole), place, hints) for item in items]
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"{place.shown} is not a sound STAC item ({type(error).__name__}: {error})") from error
+
+
+def _read_items(file: str) -> list[dict[str, Any]]:
+    try:
+        document = json.loads(read_metadata(file))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{names.shown(file)} is not a STAC item: not valid JSON ({error})") from error
-    if not isinstance(item, dict) or item.get("type") != "Feature" or not isinstance(item.get("assets"), dict):
-        raise InputError(f"{names.shown(file)} is not a STAC item: give one item, not a catalogue or a search's result")
-    return item
+    items = document.get("features", [document]) if isinstance(document, dict) else None
+    if not (isinstance(items, list) and items and all(isinstance(each, dict) and "assets" in each for each in items)):
+        raise InputError(f"{names.shown(file)} is not a STAC item: give an item, not a catalogue")
+    return items
 
 
-def read_product(file: str) -> Product:
-    item = read_item(file)
-    try:
-        return _product(item, file)
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-        raise InputError(f"{names.shown(file)} is not a sound STAC item ({type(error).__name__}: {error})") from error
+def _starts_like_an_item(path: str) -> bool:
+    with contextlib.suppress(InputError), LocalFile(path) as file:
+        start = file.read_at(0, 1024)
+        return b'"stac_version"' in start and b'"features"' not in start and bool(re.search(rb'"Feature"', start))
+    return False
 
 
-def asset_file(item_file: str, item: dict[str, Any], asset: dict[str, Any]) -> str:
+def _asset_file(item_file: str, item: dict[str, Any], asset: dict[str, Any]) -> str:
     """Where an asset is. A copy beside a local item stands in for it only if its name shows it to be this item's."""
     href = str(asset["href"])
     if not names.is_virtual(href) and not href.startswith("/"):
@@ -61,37 +113,31 @@ def _is_named_for(file: str, item_id: str) -> bool:
 
 
 def _product(item: dict[str, Any], file: str) -> Product:
+    def file_ending(endings: tuple[str, ...]) -> str | None:
+        found = (asset for asset in item["assets"].values() if names.shown(asset["href"]).endswith(endings))
+        return next((_asset_file(file, item, asset) for asset in found), None)
+
     facts = {key.removeprefix("eo:"): value for key, value in item.get("properties", {}).items()}
-    platform = str(facts.get("platform") or facts.get("constellation") or "")
-    layers = list(_layers(item, file))
-    is_sentinel2 = bool(re.match(r"sentinel[-_ ]?2", platform, re.I) or re.match(r"S2[A-D]_", str(item["id"])))
-    satellite = re.match(r"landsat[-_ ]?([4-9])|L[COTE]0([4-9])_", f"{platform or item['id']}", re.IGNORECASE)
-    if any((layer.band.name or "").upper() == "FMASK" for layer in layers):  # Harmonised, with scales of its own.
-        is_sentinel2, satellite = False, None
-    if is_sentinel2:
-        layers = [_as_sentinel2(layer, facts) for layer in layers]
-    elif satellite:
-        layers = [_as_landsat(layer, int(satellite[1] or satellite[2]), item, file) for layer in layers]
-    unique: dict[str, Layer] = {}
-    for layer in layers:  # An item may offer a band in two formats.
-        unique.setdefault(name_key(layer.band.name), layer)
-    layers = sorted(
-        unique.values(),
-        key=lambda layer: (layer.band.is_quality, (layer.band.wavelength or 0) * bool(is_sentinel2 or satellite)),
-    )
-    if all(layer.band.is_quality for layer in layers):
+    whole = Item(str(item["id"]), str(facts.get("platform") or facts.get("constellation") or ""), facts, file_ending)
+    assets = list(_assets(item, file))
+    if known := next(filter(None, (mission.listed(whole, assets) for mission in missions())), None):
+        assets = sorted(known, key=lambda asset: asset.band.wavelength or 0)
+    unique: dict[str, Asset] = {}
+    for asset in assets:  # An item may offer a band in two formats.
+        band = identified(asset.band)
+        band = replace(band, units=band.units or ("reflectance" if band.role in _OPTICAL else "physical"))
+        unique.setdefault(name_key(band.name) if is_numbered(band.name) else str(band.name), asset._replace(band=band))
+    assets = sorted(unique.values(), key=lambda asset: not asset.band.is_measurement)
+    if not any(asset.band.is_measurement for asset in assets):
         raise InputError(f"{names.shown(file)} has no asset with spectral bands")
-    clouds = next((layer for layer in layers if (layer.band.name or "").upper() in CLOUD_LAYERS), None)
-    about = {
-        "kind": "STAC item",
-        "platform": platform or None,
-        "date": facts.get("datetime") or facts.get("start_datetime"),
-    }
-    return Product(str(item["id"]), file, about, layers, clouds)
+    date = facts.get("datetime") or facts.get("start_datetime")
+    clouds = cloud_layer([asset.band for asset in assets])
+    about = {"kind": "STAC item", "platform": whole.platform or None, "date": date}
+    return Product(whole.id, file, about, assets, None if clouds is None else assets[clouds])
 
 
-def _layers(item: dict[str, Any], file: str) -> Iterator[Layer]:
-    """The finest assets come first."""
+def _assets(item: dict[str, Any], file: str) -> Iterator[Asset]:
+    """The finest come first."""
     rasters = {
         key: asset
         for key, asset in item["assets"].items()
@@ -100,19 +146,21 @@ def _layers(item: dict[str, Any], file: str) -> Iterator[Layer]:
     }
     states_bands = any(_described_bands(asset, item) for asset in rasters.values())
     for key, asset in sorted(rasters.items(), key=lambda pair: pair[1].get("gsd") or 0):
-        path = asset_file(file, item, asset)
+        path, described = _asset_file(file, item, asset), _described_bands(asset, item)
         from_file = name_in_file(os.path.splitext(os.path.basename(names.shown(path)))[0]) or name_in_file(key)
-        described = _described_bands(asset, item)
-        if is_quality(from_file) or is_quality(key):
-            yield Layer(Band("uint16", name=(from_file if is_quality(from_file) else key), is_quality=True), path)
-        elif (
-            any(facts.keys() & {"common_name", "center_wavelength", "name"} for facts in described)
-            or not states_bands
-            or from_file
-        ):
-            for index, facts in enumerate(described or [{}]):
-                name = from_file if len(described) <= 1 and is_numbered(from_file) else facts.get("name")
-                yield Layer(_band(name or key + f"_{index + 1}" * (len(described) > 1), facts), path, index)
+        is_spectral = any(facts.keys() & {"common_name", "center_wavelength"} for facts in described)
+        layers = [name for name in (from_file, key) if role_of(name) in (Role.QUALITY, Role.AUXILIARY)]
+        if layers and not is_spectral:
+            yield Asset(Band("uint16", name=layers[0]), path)
+        elif not is_spectral and (key.startswith("oa_") or _QUALITY_ROLES & {*(asset.get("roles") or ())}):
+            yield Asset(Band("uint16", name=key, role=Role.AUXILIARY), path)
+        elif is_spectral or any("name" in facts for facts in described) or not states_bands or from_file:
+            for place, facts in enumerate(described or [{}]):
+                is_alone = len(described) <= 1
+                name = from_file if is_alone and is_numbered(from_file) else facts.get("name")
+                colour = common_name(facts.get("common_name")) or common_name(facts.get("name"))
+                colour = colour or (common_name(key) if is_alone else None)
+                yield Asset(_band(name or (key if is_alone else f"{key}_{place + 1}"), colour, facts), path, place)
 
 
 def _described_bands(asset: dict[str, Any], item: dict[str, Any]) -> list[dict[str, Any]]:
@@ -130,46 +178,10 @@ def _described_bands(asset: dict[str, Any], item: dict[str, Any]) -> list[dict[s
     ]
 
 
-def _band(name: str, facts: dict[str, Any]) -> Band:
+def _band(name: str, colour: str | None, facts: dict[str, Any]) -> Band:
     scale, offset, nodata = (
         None if facts.get(key) is None else to_number(facts[key]) for key in ("scale", "offset", "nodata")
     )
-    common = common_name(facts.get("common_name")) or common_name(name)
     wavelength = to_nanometres(float(facts.get("center_wavelength") or 0), "")
     offset = 0.0 if offset is None and scale is not None else offset
-    return Band("uint16", nodata, name=str(name), common_name=common, wavelength=wavelength, scale=scale, offset=offset)
-
-
-def _as_sentinel2(layer: Layer, facts: dict[str, Any]) -> Layer:
-    band = layer.band
-    by_key = {key: name for name, common in SENTINEL2.items() for key in (name_key(name), common)}
-    name = by_key.get(name_key(band.name)) or by_key.get(band.common_name or "")
-    if band.is_quality or not name:
-        return replace(layer, band=replace(band, is_default=False))
-    baseline = to_number(facts.get("s2:processing_baseline") or facts.get("processing:version") or "0")
-    offset = band.offset if band.offset is not None else -0.1 if baseline >= 4 else 0.0
-    # Earth Search still states the offset after it has taken it out of the pixels.
-    offset = 0.0 if facts.get("earthsearch:boa_offset_applied") else offset
-    return replace(layer, band=sentinel2_band(name, band.wavelength, band.scale or 1e-4, offset))
-
-
-def _as_landsat(layer: Layer, satellite: int, item: dict[str, Any], file: str) -> Layer:
-    band, name = layer.band, (layer.band.name or "").upper()
-    if band.is_quality:
-        return layer
-    if not is_numbered(name):
-        table = landsat.LANDSAT_OLI if satellite >= 8 else landsat.LANDSAT_TM
-        number = {common: number for number, (common, _) in table.items()}.get(
-            (band.common_name or "").removesuffix("08")
-        )
-        if not number:
-            return replace(layer, band=replace(band, is_default=False))
-        name = "SR_" * ("_L2" in str(item["id"])) + f"B{number}"
-    scaling = _LANDSAT_L2_SCALING.get(name[:2], (None, None)) if band.scale is None else (band.scale, band.offset)
-    mtl = next(
-        (asset for asset in item["assets"].values() if names.shown(asset["href"]).endswith(landsat.METADATA_ENDS)), None
-    )
-    if name.startswith("B") and mtl:  # Only the MTL file has all that Level 1 needs.
-        own = {each.band.name: each.band for each in landsat.read_product(asset_file(file, item, mtl)).layers}[name]
-        scaling = own.scale, own.offset
-    return replace(layer, band=landsat.landsat_band(name, satellite, *scaling))
+    return Band("uint16", nodata, name=str(name), common_name=colour, wavelength=wavelength, scale=scale, offset=offset)

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kmr.errors import InputError
+from kmr.errors import IncompleteError
 from kmr.files import names
 from kmr.files.access import open_file
 from kmr.platform.host import ignoring_warnings
@@ -16,8 +16,7 @@ from kmr.sources.formats.integrity import classic_netcdf_size
 _DIMENSION_ONLY = "This is a netCDF dimension but not a netCDF variable"
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     path: str
     """Within the file, with no leading slash."""
     array: Any
@@ -33,16 +32,33 @@ class Variable:
         return self.path.rpartition("/")[2]
 
     def values(self) -> Any:
-        return _plain(self.array[...] if self.array.shape else self.array[()])
+        return plain(np.asarray(self.array[...] if self.array.shape else self.array[()]))
 
 
 class Container:
-    """Open until it is closed."""
+    """Variables with named dimensions and attributes, in groups."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self) -> None:
         self.variables: dict[str, Variable] = {}
         self.attributes: dict[str, dict[str, Any]] = {}
         """By group. The root's path is empty."""
+
+    def named(self, pattern: str) -> Variable | None:
+        """The first variable of any group whose name matches."""
+        return next((each for each in self.variables.values() if re.fullmatch(pattern, each.name, re.IGNORECASE)), None)
+
+    def nearest(self, start: Variable, name: str | None) -> Variable | None:
+        """The variable of that name in the group of `start`, or in one that holds it."""
+        groups = start.path.split("/")[:-1]
+        paths = ("/".join([*groups[:depth], (name or "").lstrip("/")]) for depth in range(len(groups), -1, -1))
+        return next((self.variables[path] for path in paths if path in self.variables), None) if name else None
+
+
+class ContainerFile(Container):
+    """Open until it is closed."""
+
+    def __init__(self, file: str) -> None:
+        super().__init__()
         self.file, self._stack = file, contextlib.ExitStack()
         try:
             with self.reading(), ignoring_warnings():
@@ -61,7 +77,7 @@ class Container:
         try:
             yield
         except (OSError, RuntimeError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{names.shown(self.file)} is truncated or damaged: {error}") from error
+            raise IncompleteError(f"{names.shown(self.file)} is truncated or damaged: {error}") from error
 
     def close(self) -> None:
         self.variables.clear()
@@ -75,7 +91,7 @@ class Container:
         root = self._stack.enter_context(h5py.File(self.file, locking=False) if is_local else h5py.File(stream))
 
         def visit(path: str, item: Any) -> None:
-            attributes = {key: _plain(item.attrs[key]) for key in item.attrs if not key.endswith("_LIST")}
+            attributes = {key: plain(item.attrs[key]) for key in item.attrs if not key.endswith("_LIST")}
             if isinstance(item, h5py.Group):
                 self.attributes[path] = attributes
             elif isinstance(item, h5py.Dataset) and not str(attributes.get("NAME")).startswith(_DIMENSION_ONLY):
@@ -94,11 +110,9 @@ class Container:
         stream.require_size(classic_netcdf_size(stream))
         stream.seek(0)
         root = self._stack.enter_context(netcdf_file(stream, mmap=os.path.isfile(self.file)))
-        self.attributes[""] = {key: _plain(value) for key, value in root._attributes.items()}
+        self.attributes[""] = {key: plain(value) for key, value in root._attributes.items()}
         for name, item in root.variables.items():
-            attributes, values = {key: _plain(value) for key, value in item._attributes.items()}, item.data
-            if values.dtype.kind == "i" and str(attributes.get("_Unsigned")).lower() == "true":
-                values = values.view(values.dtype.str.replace("i", "u"))
+            attributes, values = {key: plain(value) for key, value in item._attributes.items()}, item.data
             is_plain = root.use_mmap and values.flags.c_contiguous and values.ndim > 1
             offset = values.ctypes.data - root._mm_buf.ctypes.data if is_plain else None
             self.variables[name] = Variable(name, values, item.dimensions, attributes, None, offset)
@@ -121,7 +135,7 @@ class Container:
             )
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Text as str, one number as a Python number, and several as an array in memory."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.item() if value.size == 1 else np.array(value)

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from rasterio.io import MemoryFile
 
-from kmr.errors import InputError
+from kmr.errors import IncompleteError, InputError
 from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.gdal import open_dataset
+from kmr.sources.bands import to_number
 from kmr.sources.formats.raw import Layout
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".cube", ".envi", ".rfl", ".sli", ".hyspex")
@@ -82,13 +83,6 @@ class Header:
         return int(sizes[0]), int(sizes[1])
 
 
-def to_number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return float("nan")
-
-
 def is_header(name: str) -> bool:
     return names.split_query(name)[0].lower().endswith(".hdr")
 
@@ -114,7 +108,7 @@ def read_header(path: str) -> Header | None:
         parts = [value]
         while value.startswith("{") and "}" not in parts[-1]:
             if (more := next(lines, None)) is None:
-                raise InputError(f"{path} is cut short: the list '{key[:40]}' has no closing brace")
+                raise IncompleteError(f"{path} is cut short: the list '{key[:40]}' has no closing brace")
             parts.append(more)
         joined = " ".join(parts)
         name = " ".join(key.lower().replace("_", " ").split())
@@ -212,7 +206,7 @@ def gzipped_size(name: str, most: float = float("inf")) -> int:
             while size <= most and (chunk := file.read(1 << 20)):
                 size += len(chunk)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name} is truncated or damaged: {error}") from error
+        raise IncompleteError(f"{name} is truncated or damaged: {error}") from error
     return size
 
 

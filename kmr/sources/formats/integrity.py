@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from rasterio.io import MemoryFile
 
-from kmr.errors import InputError
+from kmr.errors import IncompleteError, InputError
 from kmr.files import names
 from kmr.files.access import File, exists, open_file
 from kmr.files.gdal import open_dataset
 from kmr.files.remote import with_retries
 from kmr.files.sidecars import vrt_sources
+from kmr.sources.bands import to_number
 from kmr.sources.formats import envi
 from kmr.sources.formats.tiff import TiffImage
 
@@ -54,7 +55,7 @@ def check_archive(file: str) -> None:
                             while opened.read(1 << 20):
                                 pass
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise InputError(f"{outer} is truncated or damaged: {error}") from error
+            raise IncompleteError(f"{outer} is truncated or damaged: {error}") from error
         except RuntimeError as error:  # Encrypted, or packed in a way that Python does not know.
             raise InputError(f"cannot check {outer} ({error}): unpack it first") from error
 
@@ -179,7 +180,9 @@ def _check_jpeg2000(dataset: Any, file: File) -> None:
         length = number(place + 6, 4) if number(place, 2) == _START_OF_TILE else 2 + number(place + 2, 2)
         is_whole, place = number(place, 1) == 0xFF, place + length if length else end
     if not is_whole:
-        raise InputError(f"{names.shown(file.name)} is truncated or damaged: a part of its JPEG 2000 image is missing")
+        raise IncompleteError(
+            f"{names.shown(file.name)} is truncated or damaged: a part of its JPEG 2000 image is missing"
+        )
 
 
 def _check_pcraster(dataset: Any, file: File) -> None:
@@ -195,7 +198,7 @@ def _check_esri(dataset: Any, file: File) -> None:
     size = np.dtype(dataset.dtypes[0]).itemsize
     row = dataset.width * size
     expected = {"bandrowbytes": [row], "totalrowbytes": [row, row * dataset.count], "bandgapbytes": [0]}
-    odd = [key for key, sizes in expected.items() if key in fields and envi.to_number(fields[key]) not in sizes]
+    odd = [key for key, sizes in expected.items() if key in fields and to_number(fields[key]) not in sizes]
     odd = odd * (fields.get("nbits", "8") in ("8", "16", "32", "64"))
     odd += [key for key in ("datatype", "data_type") if key in fields and "pixeltype" not in fields and size > 1]
     if odd:

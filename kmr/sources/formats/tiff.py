@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.errors import InputError
+from kmr.errors import IncompleteError
 from kmr.files import names
 from kmr.files.access import File
 from kmr.sources.formats.raw import Layout
@@ -88,7 +88,7 @@ class TiffImage:
             return None
         file.require_size(last := int((offsets + sizes).max()))
         if tags.get("compression", [0])[0] == _JPEG and last and file.read_at(last - 16, 16) == bytes(16):
-            raise InputError(f"{names.shown(file.name)} is truncated or damaged: its JPEG image ends in zeros")
+            raise IncompleteError(f"{names.shown(file.name)} is truncated or damaged: its JPEG image ends in zeros")
         return cls(tags, places, order, offsets, sizes, len(directories) > 1)
 
     def are_disjoint(self) -> bool:

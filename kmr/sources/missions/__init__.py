@@ -1,1 +1,1 @@
-"""Satellite products as they are delivered. Each mission's file says what its metadata means; start at `product`."""
+"""What is particular to a satellite or a sensor: one file for each, which `known` finds. Start at `mission`."""

@@ -1,117 +1,82 @@
-"""A product: what its metadata says of its bands and clouds, and the scene that is made of those."""
+"""What a mission's file may say. It subclasses `Mission`, and overrides only what that mission has."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kmr.errors import InputError
 from kmr.files import names
-from kmr.files.access import exists, open_file
-from kmr.files.remote import forget
-from kmr.files.stamps import stamp_file
-from kmr.scene.scene import Scene
-from kmr.scene.stack import Choose, assemble, default_bands
-from kmr.sources.band_names import level_in
+from kmr.files.access import open_file
 from kmr.sources.bands import Band
-from kmr.sources.clouds import clear_reader
-from kmr.sources.drivers.raster import describe_raster
 from kmr.sources.grid import Grid
 from kmr.sources.readers.reader import Reader
-from kmr.sources.readers.regrid import onto
+from kmr.sources.source import Raster
+
+if TYPE_CHECKING:
+    from kmr.sources.formats.containers import Container
 
 _MAX_METADATA_BYTES = 256 << 20
 
 
-@dataclass(frozen=True)
-class Layer:
+class Asset(NamedTuple):
+    """A band as metadata lists it. Its type is a guess until its file is opened."""
+
     band: Band
-    """Its type is a guess until the file is opened."""
     file: str
-    index: int = 0
+    place: int = 0
+    """Among the bands of that file."""
+    draw: Callable[[Grid], Reader] | None = None
+    """For a file of polygons: how to read it on the grid of the product's first band."""
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(NamedTuple):
     stem: str
     metadata: str
     """The file that describes it."""
     about: dict[str, str | None]
     """`kind`, `platform` and `date`, for the summary."""
-    layers: Sequence[Layer]
-    clouds: Layer | None = None
-    """One of `quality.CLOUD_LAYERS`."""
-    cloud_outlines: tuple[str, Callable[[Grid], Reader]] | None = None
-    """In its place: a file of polygons, and how to read the clear pixels from it."""
-    is_reflectance: bool = True
-    notes: tuple[str, ...] = field(default=())
-
-    def scene(self, name: str, choose: Choose, keeps_clouds: bool, is_cropped: bool) -> Scene:
-        """Only the files that are needed are opened, so a download of some bands will do."""
-        bands, shown = (
-            [replace(layer.band, level=level_in(self.stem)) for layer in self.layers],
-            names.shown(name).rstrip("/"),
-        )
-        chosen = choose(bands, shown)
-        used, parts = chosen or default_bands(bands), {}
-
-        def part_of(layer: Layer, advice: str = "") -> Scene:
-            if layer.file not in parts:
-                if names.is_remote(layer.file) and names.outer_file(layer.file) != names.outer_file(self.metadata):
-                    forget(layer.file)
-                if not exists(layer.file):
-                    missing = names.shown(layer.file).rpartition("/")[2]
-                    raise InputError(f"{shown} lacks {missing}, which holds {layer.band.name}{advice}")
-                parts[layer.file] = describe_raster(layer.file, is_lean=True, is_cropped=is_cropped)
-            if layer.index >= len(parts[layer.file].bands):
-                raise InputError(f"{parts[layer.file].name} has fewer bands than {shown} says")
-            return parts[layer.file]
-
-        sources = [(part_of(layer), layer.index) if n in used else None for n, layer in enumerate(self.layers)]
-        bands = [_completed(band, *source) if source else band for band, source in zip(bands, sources, strict=True)]
-        scene, files = assemble(next(iter(parts.values())), bands, sources, used), [self.metadata]
-        masks: list[Reader] = []
-        if self.clouds and (not keeps_clouds or exists(self.clouds.file)):
-            layer = part_of(self.clouds, " and so the clouds: --clouds keep does without it")
-            masks = [onto(clear_reader(str(self.clouds.band.name), layer.reader, keeps_clouds), scene.grid, "all")]
-        elif self.cloud_outlines and not keeps_clouds:
-            files.append(self.cloud_outlines[0])
-            masks = [self.cloud_outlines[1](scene.grid)]
-        files = list(dict.fromkeys(map(names.outer_file, files)))
-        stamps = dict(zip(files, map(stamp_file, files), strict=True))
-        stamps |= {file: stamp for part in parts.values() for file, stamp in zip(part.files, part.stamps, strict=True)}
-        return replace(
-            scene,
-            name=shown,
-            stem=self.stem,
-            masks=tuple(masks),
-            files=tuple(stamps),
-            stamps=list(stamps.values()),
-            identity=names.identity(name),
-            drivers=scene.drivers[:1],
-            notes=self.notes + self._cloud_notes(bool(masks), keeps_clouds),
-            chosen=chosen,
-            product=self.about,
-            is_reflectance=self.is_reflectance,
-            masks_clouds=bool(masks) and not keeps_clouds,
-            cloud_masks=(0,) if masks and not keeps_clouds else (),
-            finds_fill=any(bands[index].nodata is None and not bands[index].is_quality for index in used),
-        )
-
-    def _cloud_notes(self, has_mask: bool, keeps_clouds: bool) -> tuple[str, ...]:
-        if keeps_clouds:
-            return ()
-        if not has_mask:
-            return ("it has no cloud mask that kmr knows, so any clouds are kept",)
-        source = self.clouds.band.name if self.clouds else "its outlines"
-        return (f"clouds are left out by {source}: --clouds keep keeps them",)
+    assets: Sequence[Asset]
+    clouds: Asset | None = None
+    """A layer that `kmr.sources.clouds` knows by its name."""
 
 
-def _completed(band: Band, part: Scene, index: int) -> Band:
-    """The file says what the metadata does not."""
-    own = part.bands[index]
-    facts = {
-        fact: getattr(own, fact) for fact in ("nodata", "wavelength", "scale", "offset") if getattr(band, fact) is None
-    }
-    return replace(band, **facts)
+class Item(NamedTuple):
+    """What a STAC item says of itself as a whole."""
+
+    id: str
+    platform: str
+    facts: dict[str, Any]
+    file_ending: Callable[[tuple[str, ...]], str | None]
+    """Finds the asset whose name ends in one of these."""
+
+
+class Mission:
+    product_id = r"(?!)"
+    """A pattern for the name of a product's folder, and of its archive less the extension."""
+    metadata_name = r"(?!)"
+    """A pattern for the name of a product's metadata. Its first group, if it has one, is the product's ID."""
+
+    def metadata_names(self, product_id: str) -> Sequence[str]:
+        """What to ask a server for, in a product's folder."""
+        return ()
+
+    def read_product(self, metadata: str) -> Product:
+        raise NotImplementedError
+
+    def named(self, bands: Sequence[Band], stem: str) -> list[Band] | None:
+        """If a file's stem or its bands' names show this mission: the bands, with what their names then mean."""
+        return None
+
+    def listed(self, item: Item, assets: list[Asset]) -> list[Asset] | None:
+        """If the STAC item is of this mission: its assets, with what the item leaves unsaid or gets wrong."""
+        return None
+
+    def as_cf(self, container: "Container") -> str | None:
+        """If the container is of this mission: restate its own conventions as CF's attributes, and return its name."""
+        return None
+
+    def decoded(self, raster: Raster) -> Raster | None:
+        """If the raster is of this mission, and no scale and offset give its values: with a reader that does."""
+        return None
 
 
 def read_metadata(file: str) -> bytes:

@@ -3,8 +3,7 @@
 from kmr.arrays import Array
 from kmr.engine.blocks import kernel_dtype
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 
 class ArrayReader(Reader):

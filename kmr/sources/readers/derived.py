@@ -1,41 +1,71 @@
-"""Readers whose pixels are computed from another reader's, such as masks."""
+"""Readers whose pixels are computed from another reader's. Their functions must be picklable."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from kmr.arrays import Array
 from kmr.engine.memory import Need
+from kmr.sources.bands import Band
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 
-class FlagReader(Reader):
-    """A band for each of `rules`: 1 where it holds. A rule is given all bands of `source`, and must be picklable."""
+class ComputedReader(Reader):
+    """One band, which `compute` makes of all bands of `source`. A mask is such a band."""
 
-    def __init__(self, source: Reader, *rules: Callable[[Array], Array]) -> None:
-        self._source, self._rules, self.dtypes = source, rules, ("uint8",) * len(rules)
+    def __init__(self, source: Reader, compute: Callable[[Array], Array], dtype: str = "uint8") -> None:
+        self._source, self._compute, self.dtypes = source, compute, (dtype,)
         self.grid, self.chunk, self.is_sequential = source.grid, source.chunk, source.is_sequential
-        self.is_interleaved = len(rules) > 1
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
-        values = self._source.fetch(window._replace(bands=self._source.whole.bands), handles)
-        for band, plane in zip(window.bands, out, strict=True):
-            plane[:] = self._rules[band](values)
+        out[0] = self._compute(self._source.fetch(window._replace(bands=self._source.whole.bands), handles))
 
     def split(self, window: Window, itemsize: int) -> Iterator[Window]:
-        return super().split(window, sum(np.dtype(dtype).itemsize for dtype in self._source.dtypes))
+        return super().split(window, max(itemsize, sum(np.dtype(dtype).itemsize for dtype in self._source.dtypes)))
 
     def memory(self) -> Need:
         return self._source.memory() + super().memory()
 
 
-class ZeroReader(Reader):
-    """One band of zeros: the gaps of a band that has none."""
+class Wrapping(Reader):
+    """Has the grid, bands and chunks of `source`. A subclass changes its values."""
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid, self.dtypes, self.chunk = grid, ("uint8",), (1, 1)
+    def __init__(self, source: Reader) -> None:
+        self.source, self.grid, self.dtypes, self.chunk = source, source.grid, source.dtypes, source.chunk
+        self.is_interleaved, self.prefers_interleaved = source.is_interleaved, source.prefers_interleaved
+        self.is_sequential = source.is_sequential
+
+    def split(self, window: Window, itemsize: int) -> Iterator[Window]:
+        return self.source.split(window, itemsize)
+
+    def memory(self) -> Need:
+        return self.source.memory()
+
+
+class InvalidAsNodata(Wrapping):
+    """Puts each band's nodata in place of its other invalid values, so that all later steps need know only that."""
+
+    def __init__(self, source: Reader, bands: Sequence[Band]) -> None:
+        super().__init__(source)
+        self._bands = bands
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
-        out[:] = 0
+        self.source.read(window, out, handles)
+        for plane, band in zip(out, (self._bands[index] for index in window.bands), strict=True):
+            if band.invalid and band.nodata is not None:
+                markers, low, high = band.invalid
+                found = [plane == marker for marker in markers]
+                found += [plane < low, plane > high] if np.isfinite([low, high]).any() else []
+                for is_invalid in filter(np.any, found):
+                    plane[is_invalid] = band.nodata
+
+
+class ConstantReader(Reader):
+    """One band with one value, such as the gaps of a band that has none."""
+
+    def __init__(self, grid: Grid, value: int = 0) -> None:
+        self.grid, self.dtypes, self.chunk, self._value = grid, ("uint8",), (1, 1), value
+
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        out[:] = self._value

@@ -11,14 +11,14 @@ from rasterio.errors import RasterioIOError
 
 from kmr.arrays import Array
 from kmr.engine.memory import MEGABYTE, Need
+from kmr.errors import IncompleteError
 from kmr.files import names
 from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.files.remote import with_retries
 from kmr.files.standins import Location
 from kmr.sources.bands import band_dtypes
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import WINDOW_BYTES, Reader, Window
+from kmr.sources.readers.reader import WINDOW_BYTES, Handles, Reader, Window
 
 _PICTURES = ("PNG", "JPEG", "GIF", "WEBP")
 _VRT_CHUNK = 512, 512
@@ -46,7 +46,7 @@ class Opener:
 
         name = self.location.name
         remote = "" if self.location.is_copied else next(filter(names.is_remote, (name, *self.files)), "")
-        with gdal_session(f"{names.shown(name)} is truncated or damaged", source=remote or name):
+        with gdal_session(f"{names.shown(name)} is truncated or damaged", IncompleteError, remote or name):
             if self.borrowed is None:
                 with_retries(remote, attempt, self.files)
             else:

@@ -5,8 +5,7 @@ import numpy as np
 from kmr.arrays import Array
 from kmr.engine.memory import Need
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 _TILE = 64
 """A swath lies askew, so small tiles of the ground need the least of it."""

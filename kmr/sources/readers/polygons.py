@@ -7,8 +7,7 @@ import numpy as np
 
 from kmr.arrays import Array
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 _MOST_CROSSINGS = 1 << 17
 """Of edges with rows, that are worked on at once."""

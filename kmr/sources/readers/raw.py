@@ -10,8 +10,7 @@ from kmr.files.standins import Location
 from kmr.sources.formats.raw import Layout
 from kmr.sources.grid import Grid
 from kmr.sources.readers import reader
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window, tiled
+from kmr.sources.readers.reader import Handles, Reader, Window, tiled
 
 
 class RawReader(Reader):

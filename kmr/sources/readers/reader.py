@@ -1,17 +1,19 @@
 """What every reader offers: it fills a window of its grid with pixels, or raises, and says what memory that takes."""
 
+import contextlib
 import itertools
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kmr.arrays import Array
 from kmr.engine.memory import Need
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
 
+_MOST_IDLE = 64
 WINDOW_BYTES = 16 << 20
 """About how much one call decodes."""
 _COPIES_OF_A_WINDOW = 2
@@ -40,6 +42,36 @@ class Window(NamedTuple):
         """To index the rows and columns of an array that holds `outer`."""
         top, left = self.rows.start - outer.rows.start, self.cols.start - outer.cols.start
         return slice(top, top + len(self.rows)), slice(left, left + len(self.cols))
+
+
+class Handles:
+    """Open files and datasets, each lent to one thread at a time."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[tuple, Any]] = []
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def lend(self, opener: Callable[[str], Any], name: str) -> Iterator[Any]:
+        """An idle result of `opener(name)`, or else a new one."""
+        with self._lock:
+            found = [index for index, (key, _) in enumerate(self._idle) if key == (opener, name)]
+            handle = self._idle.pop(found[-1])[1] if found else None
+        handle = opener(name) if handle is None else handle
+        try:
+            yield handle
+        except BaseException:
+            handle.close()  # It may remember the failure.
+            raise
+        with self._lock:
+            self._idle.append(((opener, name), handle))
+            if len(self._idle) > _MOST_IDLE:
+                self._idle.pop(0)[1].close()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[1].close()
 
 
 class Reader(ABC):
@@ -74,6 +106,20 @@ class Reader(ABC):
         out = np.empty(window.shape, np.result_type(*{self.dtypes[band] for band in window.bands}))
         self.read(window, out, handles)
         return out
+
+    def samples(self, side: int, most: int) -> Iterator[Window]:
+        """Square windows of all bands, spread over the grid. The first ones are as far apart as the rest."""
+        rows, cols = (_cut(range(length), side) for length in self.shape[1:])
+        count = len(rows) * len(cols)
+        order = (
+            range(count) if count <= most else dict.fromkeys(int(n * 0.6180339887 % 1 * count) for n in range(1, most))
+        )
+        return (Window(self.whole.bands, rows[index // len(cols)], cols[index % len(cols)]) for index in order)
+
+    def read_once(self, window: Window) -> Array:
+        """`fetch`, for a caller that reads nothing else."""
+        with contextlib.closing(Handles()) as handles:
+            return self.fetch(window, handles)
 
     def split(self, window: Window, itemsize: int) -> Iterator[Window]:
         """Cover a window with smaller ones, of about WINDOW_BYTES each, that decode no chunk twice."""

@@ -1,4 +1,4 @@
-"""Read a reader on another grid: cropped, repeated, averaged or, for masks, warped."""
+"""Read a reader on another grid: cropped, repeated, averaged or warped."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -11,8 +11,7 @@ from kmr.engine.memory import Need
 from kmr.sources.bands import Band
 from kmr.sources.grid import Grid
 from kmr.sources.missing import is_missing
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 from kmr.sources.readers.stack import StackReader
 from kmr.sources.readers.warp import Warped
 
@@ -24,7 +23,7 @@ _AVERAGING_COPIES = 4
 
 
 def onto(reader: Reader, grid: Grid, pooling: Pooling) -> Reader:
-    """The same pixels on a requested grid, which the reader's must cover. Only flags can change their CRS."""
+    """The same pixels on a requested grid, which the reader's must cover."""
     if isinstance(reader, Regridded):
         reader = reader.source
     if not reader.grid.difference(grid):
@@ -38,7 +37,8 @@ def onto(reader: Reader, grid: Grid, pooling: Pooling) -> Reader:
         return StackReader([(moved[part], band) for part, band in reader.bands], grid)
     if placement := reader.grid.placement_of(grid):
         return Regridded(reader, grid, placement, pooling)
-    assert isinstance(pooling, str)
+    if not isinstance(pooling, str):
+        return Warped(reader, grid, 0, "average", pooling)
     return Warped(reader, grid, 0, "min") if pooling == "all" else Warped(reader, grid, 1, "max")
 
 
@@ -131,7 +131,7 @@ class Regridded(Reader):
     def memory(self) -> Need:
         need = self.source.memory()
         copies = 0 if self._is_crop else _AVERAGING_COPIES if self._pools else 1
-        return need + Need(per_thread=copies * need.per_thread // 2 + 2 * self.chunk_bytes() * (not self._is_crop))
+        return need + Need(per_thread=copies * need.per_thread // 2 + (0 if self._is_crop else 2 * self.chunk_bytes()))
 
     def _needed(self, window: Window) -> Window:
         return Window(window.bands, self._rows.needed(window.rows), self._cols.needed(window.cols))

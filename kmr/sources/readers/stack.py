@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from kmr.arrays import Array
 from kmr.engine.memory import Need
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 
 class StackReader(Reader):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.errors import InputError
+from kmr.errors import IncompleteError
 from kmr.files import names
 from kmr.files.access import File, open_file
 from kmr.files.gdal import gdal_session
@@ -15,8 +15,7 @@ from kmr.files.standins import Location
 from kmr.platform.libgdal import libgdal
 from kmr.sources.formats.tiff import Chunks
 from kmr.sources.grid import Grid
-from kmr.sources.readers.handles import Handles
-from kmr.sources.readers.reader import Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window
 
 _BATCH_BYTES = 1 << 18
 """Thin strips are unpacked this much at a time, so that NumPy is called once for many."""
@@ -68,7 +67,7 @@ class TiffReader(Reader):
         for row, size in zip(itertools.count(top, height), filled):
             if size < min(height, self.grid.rows - row) * row_bytes:
                 name = names.shown(file.name)
-                raise InputError(f"{name} is truncated or damaged: the pixels from row {row} do not decode")
+                raise IncompleteError(f"{name} is truncated or damaged: the pixels from row {row} do not decode")
 
     def _restored(self, stored: Array) -> Array:
         """Undo the predictor on whole rows."""

@@ -13,7 +13,7 @@ import pyogrio
 from kmr.errors import InputError, KmrError
 from kmr.files.standins import literal_folder
 from kmr.platform.host import SharedSetting, ignoring_warnings
-from kmr.sources.vectors import SPREADSHEETS, SUFFIXES, TEXT_TABLES
+from kmr.sources.vectors.kinds import SPREADSHEETS, SUFFIXES, TEXT_TABLES
 
 BATCH_ROWS = 1 << 14
 _GPX_LAYERS = ("waypoints", "tracks", "routes")

@@ -11,7 +11,7 @@ from kmr.arrays import Array
 from kmr.errors import InputError
 from kmr.sources.grid import Grid, reprojected, same_crs
 from kmr.sources.readers.polygons import Outlines
-from kmr.sources.vectors.reading import Vectors
+from kmr.sources.vectors.vectors import Vectors
 
 Box = tuple[float, float, float, float]
 """West, south, east and north."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,9 +15,10 @@ from kmr.arrays import Array
 from kmr.engine.memory import Require
 from kmr.errors import InputError, UsageError
 from kmr.files.documents import decoded
-from kmr.sources.vectors import SPREADSHEETS, TEXT_TABLES, holds_vectors, split_layer
+from kmr.sources.vectors.kinds import SPREADSHEETS, TEXT_TABLES, holds_vectors, split_layer
 from kmr.sources.vectors.layers import Layer, Member, files_of, layers_of, members_of
 from kmr.sources.vectors.sheets import NO_HEADING, Sheet, text_layer
+from kmr.sources.vectors.vectors import Vectors, joined
 
 FOLDER = "folder"
 """A further field of a KML file: the name of the folder that holds each placemark."""
@@ -35,33 +35,6 @@ _WIDEST_GAP = 0.05
 """Between the ends of a line that outlines an area, as a share of its length."""
 ChooseField = Callable[[list[str], str], str]
 """From a layer's fields and the file's name to the field that holds the labels. It raises InputError if none does."""
-
-
-@dataclass(frozen=True, eq=False)
-class Vectors:
-    """Features count from 0. One may have several parts, or none."""
-
-    name: str
-    crs: Any
-    """None if it is not stated."""
-    points: Array
-    """Rows of (x, y)."""
-    point_features: Array
-    polygons: Array
-    """Of shapely's Polygons, which need not be valid."""
-    polygon_features: Array
-    codes: Array
-    """For each feature, the place of its label in `values`."""
-    values: list[Any]
-    files: tuple[str, ...] = ()
-    memory: int = 0
-    """The bytes that it may take."""
-
-    def digest(self) -> str:
-        """The same for equal polygons in one CRS."""
-        return (
-            "sha256:" + hashlib.sha256(b"".join([str(self.crs).encode(), *shapely.to_wkb(self.polygons)])).hexdigest()
-        )
 
 
 @dataclass(frozen=True)
@@ -90,7 +63,7 @@ def read_vectors(source: Any, require: Require, choose_field: ChooseField | None
         found = _read_layers(name, _named(candidates, layer, path), choose_field)
     if len(found) > 1 and not (len(members) == 1 and members[0].suffix in _ONE_DOCUMENT):
         raise InputError(f"{path} has several layers ({', '.join(found)}): name one, as {path}:{next(iter(found))}")
-    return replace(_joined(name, list(found.values())), files=files_of(path), memory=memory)
+    return replace(joined(name, list(found.values())), files=files_of(path), memory=memory)
 
 
 def _memory_for(member: Member) -> int:
@@ -206,20 +179,4 @@ def _gathered(name: str, crs: Any, batches: Iterable[tuple[Array, list]], wants_
             Vectors(name, crs, points, owners[is_point], polygons, owners[is_area], np.array(codes, int), list(places))
         )
     nothing = np.zeros(0, int)
-    return _joined(name, parts or [Vectors(name, crs, np.zeros((0, 2)), nothing, nothing, nothing, nothing, [])])
-
-
-def _joined(name: str, parts: list[Vectors]) -> Vectors:
-    """The features of each in turn. They have one CRS."""
-    firsts = np.cumsum([0, *(len(part.codes) for part in parts)])
-    first_codes = np.cumsum([0, *(len(part.values) for part in parts)])
-    return Vectors(
-        name,
-        parts[0].crs,
-        np.concatenate([part.points for part in parts]),
-        np.concatenate([part.point_features + first for part, first in zip(parts, firsts, strict=False)]),
-        np.concatenate([part.polygons for part in parts]),
-        np.concatenate([part.polygon_features + first for part, first in zip(parts, firsts, strict=False)]),
-        np.concatenate([part.codes + first for part, first in zip(parts, first_codes, strict=False)]),
-        [value for part in parts for value in part.values],
-    )
+    return joined(name, parts or [Vectors(name, crs, np.zeros((0, 2)), nothing, nothing, nothing, nothing, [])])
