@@ -16,7 +16,7 @@ from kmr.files.publish import staging_folder
 from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
 from kmr.outputs.map_formats import is_own_map
-from kmr.pipeline.summary import model_name, stored_summary, summary_name
+from kmr.pipeline.summarising import model_name, stored_summary, summary_name
 from kmr.sources.formats import envi
 from kmr.sources.opening import DRIVERS, product_driver
 

@@ -19,7 +19,7 @@ from kmr.options import FURTHER_OUTPUTS, Options, Resources
 from kmr.outputs.checks import is_whole
 from kmr.parsing import flag
 from kmr.pipeline.request import Request
-from kmr.pipeline.summary import CLOUDED, stored_summary
+from kmr.pipeline.summarising import CLOUDED, stored_summary
 from kmr.sources.opening import product_driver
 
 _DEFAULTS = Request(Options(), Resources()).record()

@@ -21,7 +21,7 @@ from kmr.outputs.map_formats import is_own_map
 from kmr.pipeline.destination import open_destination
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import segment_scene
-from kmr.pipeline.summary import CLOUDED, model_name, summary_name
+from kmr.pipeline.summarising import CLOUDED, model_name, summary_name
 from kmr.platform.posix import is_open_for_writing
 from kmr.scene.area import OutsideError
 from kmr.sources.opening import product_driver

@@ -14,7 +14,7 @@ from kmr.outputs.checks import check_of, may_hold_edits
 from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.output import Segmentation
 from kmr.pipeline.request import Request
-from kmr.pipeline.summary import model_name, stored_summary, summary_name
+from kmr.pipeline.summarising import model_name, stored_summary, summary_name
 from kmr.scene.scene import Scene, candidate_bands
 
 

@@ -22,7 +22,7 @@ from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result, held_in_memory
-from kmr.pipeline.summary import describe_fit, summarise, summarise_clouded
+from kmr.pipeline.summarising import describe_fit, summarise, summarise_clouded
 from kmr.pipeline.units import require_like_values, require_one_unit, require_stated_units
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene

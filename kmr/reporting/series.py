@@ -12,7 +12,7 @@ from kmr.files.documents import read_document
 from kmr.model.legend import Legend
 from kmr.model.model import Model
 from kmr.model.palette import from_hex
-from kmr.pipeline.summary import CLOUDED, FORMAT_VERSION, model_name, summary_name
+from kmr.pipeline.summarising import CLOUDED, FORMAT_VERSION, model_name, summary_name
 from kmr.sources.dates import date_in, dates_in
 from kmr.sources.grid import Grid
 from kmr.sources.opening import open_raster

@@ -113,7 +113,7 @@ def test_format_1_files_still_open(tmp_path):
     result = kmr.apply(model, SAMPLES / "farm.tif")
     assert (result.summary["class_pixels"], result.summary["regions"]) == (summary["class_pixels"], summary["regions"])
 
-    from kmr.pipeline.summary import stored_summary
+    from kmr.pipeline.summarising import stored_summary
 
     assert stored_summary(stored, "farm") == summary
     model.save(tmp_path / "again.json")
