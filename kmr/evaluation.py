@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kmr.arrays import Array
 from kmr.engine.memory import megabytes
 from kmr.errors import InputError, UsageError, require_extra
 from kmr.files.publish import single_file
@@ -20,6 +21,7 @@ from kmr.platform.limits import available_memory
 from kmr.reference.boundaries import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
 from kmr.settings import PathLike, RasterLike, VectorLike
 from kmr.sources.opening import open_raster
+from kmr.sources.source import Raster
 
 
 def evaluate(
@@ -71,6 +73,19 @@ def evaluate(
     if picture is not None:
         require_extra("plot", "--picture")
     scene = regions.as_raster("regions") if isinstance(regions, Result) else open_raster(regions)
+    return _score_regions(scene, edges, labels, tolerance, unlabelled, picture, overwrite, resources)
+
+
+def _score_regions(
+    scene: Raster,
+    edges: Any,
+    labels: Any,
+    tolerance: float,
+    unlabelled: float | None,
+    picture: PathLike | None,
+    overwrite: bool,
+    resources: Resources,
+) -> dict[str, Any]:
     described = describe_references(scene, edges, labels, resources)
     if (needed := scene.grid.size * BYTES_PER_PIXEL) > (resources.memory or available_memory()):
         raise InputError(f"comparing {scene.name} needs {megabytes(needed)} of memory: evaluate a part of it")
@@ -95,13 +110,19 @@ def evaluate(
             agreed = agreement(ids[both], reference.labels[0][both]) | covering(ids, valid, *reference.labels)
     mean = None if scores[0]["disparity"] is None else sum(score["disparity"] for score in scores) / len(scores)
     if picture is not None:
-        sources = [scene, *(source for source, _ in described)]
-        ours, *theirs = (os.path.basename(source.name) for source in sources)
-        score = "no disparity" if mean is None else f"disparity {mean:.3f} within {tolerance:g} pixels"
-        with single_file(Path(picture), overwrite, [file for source in sources for file in source.files]) as draft:
-            save_match(draft, drawing, f"{ours} against {', '.join(theirs)}: {score}")
+        _save_picture(Path(picture), overwrite, drawing, [scene, *(source for source, _ in described)], mean, tolerance)
     leading = {**agreed, "disparity": mean} if mean is None else {"disparity": mean, **agreed}
     return {**leading, "tolerance": tolerance, "valid_pixels": int(valid.sum()), "references": scores}
+
+
+def _save_picture(
+    path: Path, overwrite: bool, drawing: Array, sources: list[Raster], mean: float | None, tolerance: float
+) -> None:
+    """`sources` are the region map and then its references."""
+    ours, *theirs = (os.path.basename(source.name) for source in sources)
+    score = "no disparity" if mean is None else f"disparity {mean:.3f} within {tolerance:g} pixels"
+    with single_file(path, overwrite, [file for source in sources for file in source.files]) as draft:
+        save_match(draft, drawing, f"{ours} against {', '.join(theirs)}: {score}")
 
 
 def disparity(

@@ -22,3 +22,8 @@ def without_secrets(text: str, source: str = "") -> str:
         for secret in [f"?{query}", *sorted(parts, key=len, reverse=True)]:
             text = text.replace(secret, "") if len(secret) >= _SHORTEST_SECRET else text
     return text
+
+
+def printable(text: str) -> str:
+    """File and band names must not be able to drive the terminal, and URLs must not show their credentials."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in without_secrets(text))

@@ -53,6 +53,28 @@ def find_scenes(
     recogniser, seen = Recogniser(takes_band_files=stack), set(map(_identity, exclude))
     mask_names = [split_values(mask)[0] for mask in masks if isinstance(mask, str)]
     seen |= set(map(_identity, mask_names))
+    roots, keys = _search(inputs, recursive, out, recogniser, seen)
+    top, stems = os.path.commonpath(roots) if roots else "", {path: _stem(path) for path in keys}
+    # A mask of each scene's own may lie among the scenes.
+    owned = (
+        name_for(name, names.identity(path), stems[path]) for name in mask_names if is_template(name) for path in keys
+    )
+    if own_masks := set(map(_identity, owned)):
+        keys = {path: key for path, key in keys.items() if _identity(path) not in own_masks}
+    groups = _grouped(keys, stems, stack)
+    places = [(_folder_under(top, files[0]), _stem_choices(files[0], stem)) for files, stem, _ in groups]
+    wanted = Counter((folder, stem.lower()) for folder, choices in places for stem in choices[:-1])
+    found = [
+        Found(files, folder, choices, sum(wanted[folder, stem.lower()] > 1 for stem in choices[:-1]), key)
+        for (files, _, key), (folder, choices) in zip(groups, places, strict=True)
+    ]
+    return sorted(found, key=lambda scene: scene.path)
+
+
+def _search(
+    inputs: Iterable[str], recursive: bool, out: str | None, recogniser: Recogniser, seen: set[str]
+) -> tuple[list[str], dict[str, str]]:
+    """The folders that were searched or named, and each scene that is not yet `seen`, with its key."""
     roots, keys, has_named, has_searched = [], {}, False, False
     for entry in inputs:
         root, paths = expand(entry, recursive, out)
@@ -69,14 +91,11 @@ def find_scenes(
             roots.append(os.path.abspath(root))
     if has_named and not has_searched and not keys:
         raise UsageError("none of these files is a scene: to read scenes from a list, use kmr batch --list FILE")
+    return roots, keys
 
-    top, stems = os.path.commonpath(roots) if roots else "", {path: _stem(path) for path in keys}
-    # A mask of each scene's own may lie among the scenes.
-    owned = (
-        name_for(name, names.identity(path), stems[path]) for name in mask_names if is_template(name) for path in keys
-    )
-    if own_masks := set(map(_identity, owned)):
-        keys = {path: key for path, key in keys.items() if _identity(path) not in own_masks}
+
+def _grouped(keys: dict[str, str], stems: dict[str, str], stack: bool) -> list[tuple[tuple[str, ...], str, str]]:
+    """Each scene's files, stem and key. Under `--stack`, loose files that belong together are one scene."""
     groups: list[tuple[tuple[str, ...], str, str]] = [
         ((path,), stems[path], key) for path, key in keys.items() if not stack or product_driver(path)
     ]
@@ -85,13 +104,7 @@ def find_scenes(
             (files, name or "stack", os.path.join(os.path.dirname(keys[files[0]]), name))
             for files, name in group_stacks({path: stems[path] for path in keys if not product_driver(path)})
         ]
-    places = [(_folder_under(top, files[0]), _stem_choices(files[0], stem)) for files, stem, _ in groups]
-    wanted = Counter((folder, stem.lower()) for folder, choices in places for stem in choices[:-1])
-    found = [
-        Found(files, folder, choices, sum(wanted[folder, stem.lower()] > 1 for stem in choices[:-1]), key)
-        for (files, _, key), (folder, choices) in zip(groups, places, strict=True)
-    ]
-    return sorted(found, key=lambda scene: scene.path)
+    return groups
 
 
 def input_files(scenes: Iterable[Found]) -> Iterable[str]:

@@ -16,7 +16,7 @@ from kmr.files.publish import staging_folder
 from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
 from kmr.outputs.map_formats import is_own_map
-from kmr.pipeline.summarising import model_name, stored_summary, summary_name
+from kmr.outputs.summary import model_name, stored_summary, summary_name
 from kmr.sources.formats import envi
 from kmr.sources.opening import DRIVERS, product_driver
 
@@ -89,7 +89,7 @@ class Recogniser:
         stem = match[1]
         is_under_way = staging_folder(folder, stem).exists()
         if summary := self._summary(folder, stem):
-            return name in summary["outputs"] or (is_under_way and is_own_map(folder / name))
+            return name in summary.outputs or (is_under_way and is_own_map(folder / name))
         if (folder / summary_name(stem)).exists():
             return True
         return (is_under_way or (folder / model_name(stem)).exists()) and (

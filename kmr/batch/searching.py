@@ -74,7 +74,7 @@ def _folders(top: str, recursive: bool, visited: set[str]) -> Iterator[str]:
 
 def _files(folder: str) -> list[str]:
     if not _is_readable(folder):
-        return [os.path.join(folder, "*.tif")] * (os.path.basename(folder) != "lost+found")  # To fail by name.
+        return [] if os.path.basename(folder) == "lost+found" else [os.path.join(folder, "*.tif")]  # To fail by name.
     return [entry.path for entry in _entries(folder) if not entry.is_dir() or is_folder_scene(entry.path)]
 
 

@@ -17,9 +17,9 @@ from kmr.files.sidecars import files_behind
 from kmr.files.stamps import Stamp, stamp_file
 from kmr.options import FURTHER_OUTPUTS, Options, Resources
 from kmr.outputs.checks import is_whole
+from kmr.outputs.summary import CLOUDED, Summary, stored_summary
 from kmr.parsing import flag
 from kmr.pipeline.request import Request
-from kmr.pipeline.summarising import CLOUDED, stored_summary
 from kmr.sources.opening import product_driver
 
 _DEFAULTS = Request(Options(), Resources()).record()
@@ -53,25 +53,17 @@ class Plan:
     stem: str
     status: str
     reason: str
-    summary: dict[str, Any] | None
+    summary: Summary | None
 
-    def report(
-        self, status: str | None = None, message: str | None = None, summary: dict[str, Any] | None = None
-    ) -> Status:
+    def report(self, status: str | None = None, message: str | None = None, summary: Summary | None = None) -> Status:
         status = status or self.status
-        summary = summary or (self.summary if status == FINISHED else None) or {}
-        notes = tuple(summary.get("notes", ())) if status in (DONE, CLOUDED) else ()
-        message = self.reason if message is None else message
+        summary = summary or (self.summary if status == FINISHED else None)
+        scene, message = names.shown(self.scene), self.reason if message is None else message
         output = str(self.folder / self.stem)
-        return Status(
-            names.shown(self.scene),
-            status,
-            message,
-            output,
-            summary.get("regions"),
-            summary.get("reject_share"),
-            notes,
-        )
+        if not summary:
+            return Status(scene, status, message, output)
+        notes = tuple(summary.notes) if status in (DONE, CLOUDED) else ()
+        return Status(scene, status, message, output, summary.regions, summary.reject_share, notes)
 
 
 def like_outputs(files: Iterable[str]) -> dict[str, str]:
@@ -102,7 +94,7 @@ class Planner:
         status, reason = (PENDING, "new") if summary is None else self._need(found, folder, summary)
         return Plan(found.path, folder, stem, status, reason, summary)
 
-    def _place(self, found: Found) -> tuple[Path, str, dict[str, Any] | None]:
+    def _place(self, found: Found) -> tuple[Path, str, Summary | None]:
         """Where this scene's results already are, or else the plainest name that nothing else has or may want."""
         home, taken = self.out / found.folder, set()
         stems = [*found.stems, "stack"] if len(found.files) > 1 else found.stems
@@ -122,22 +114,22 @@ class Planner:
         homes = (os.path.join(self.out, *parts[start:]) for start in range(len(parts), -1, -1))
         return [Path(home) for home in homes if os.path.isdir(home)]
 
-    def _need(self, found: Found, folder: Path, summary: dict[str, Any]) -> tuple[str, str]:
+    def _need(self, found: Found, folder: Path, summary: Summary) -> tuple[str, str]:
         if self.overwrite:
             return PENDING, "--overwrite"
-        stored, asked = _DEFAULTS | summary["options"], self.options
+        stored, asked = _DEFAULTS | summary.options, self.options
         if differing := [name for name in asked if name not in FURTHER_OUTPUTS and stored[name] != asked[name]]:
             return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
-        if summary["stacked_files"] > len(found.files):
+        if summary.stacked_files > len(found.files):
             return OTHER_OPTIONS, "made from more files: pass --overwrite to replace it"
-        if self._has_changed(summary["inputs"], found.files):
+        if self._has_changed(summary.inputs, found.files):
             return PENDING, "its input changed"
         if any(asked[name] and not stored[name] for name in FURTHER_OUTPUTS):
             return PENDING, "outputs are missing"
-        checks = summary.get("output_checks", {})
-        if not all(is_whole(folder / name, checks.get(name)) for name in summary["outputs"]):
+        checks = summary.output_checks or {}
+        if not all(is_whole(folder / name, checks.get(name)) for name in summary.outputs):
             return PENDING, "outputs are missing or damaged"
-        return FINISHED, "already done" + ", and wholly clouded" * (summary.get("status") == CLOUDED)
+        return FINISHED, "already done, and wholly clouded" if summary.is_clouded else "already done"
 
     def _has_changed(self, stamps: list[Stamp], paths: tuple[str, ...]) -> bool:
         """Whether a file that the results came from is different or gone, or a further one has arrived."""
@@ -162,14 +154,10 @@ class Planner:
         return not by_name.keys() <= {os.path.basename(stamp["path"]) for stamp in stamps}
 
 
-def _is_of(summary: dict[str, Any], path: str) -> bool:
-    if not summary["inputs"] or not os.path.exists(path):
-        return (
-            summary["source"] == names.identity(path)
-            if "source" in summary
-            else summary.get("scene") == names.shown(path)
-        )
-    then, path = summary["inputs"][0], _main_file(path)
+def _is_of(summary: Summary, path: str) -> bool:
+    if not summary.inputs or not os.path.exists(path):
+        return summary.source == names.identity(path) if summary.source else summary.scene == names.shown(path)
+    then, path = summary.inputs[0], _main_file(path)
     if os.path.exists(then["path"]):
         return os.path.samefile(then["path"], path)
     return _unplaced(then) == _unplaced(stamp_file(os.path.abspath(path)))  # The tree was moved.

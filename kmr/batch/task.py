@@ -18,10 +18,10 @@ from kmr.files.stamps import stamp_file
 from kmr.model.model import Model
 from kmr.options import FURTHER_OUTPUTS
 from kmr.outputs.map_formats import is_own_map
+from kmr.outputs.summary import CLOUDED, model_name, summary_name
 from kmr.pipeline.destination import open_destination
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import segment_scene
-from kmr.pipeline.summarising import CLOUDED, model_name, summary_name
 from kmr.platform.posix import is_open_for_writing
 from kmr.scene.area import OutsideError
 from kmr.sources.opening import product_driver
@@ -80,7 +80,7 @@ def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status
     if settings.shares_machine and len(scene.bands) * scene.grid.size > _LARGE_VALUES:
         return None
     if plan.summary and not planner.overwrite:  # What the earlier run made is made again, so that none of it is lost.
-        request = request.with_outputs(name for name in FURTHER_OUTPUTS if plan.summary["options"].get(name))
+        request = request.with_outputs(name for name in FURTHER_OUTPUTS if plan.summary.options.get(name))
     with open_destination(plan.folder, scene, request, planner.overwrite, plan.stem, planner.protected) as destination:
         # Another run may have been here since the plan was made.
         latest = planner.plan(found)
@@ -89,15 +89,15 @@ def _segment(settings: Settings, found: Found, plan: state.Plan) -> state.Status
         if latest.status != state.PENDING:
             return latest.report()
         destination.publication.succeed(
-            latest.summary["outputs"] if latest.summary else _orphans(plan, destination.planned)
+            latest.summary.outputs if latest.summary else _orphans(plan, destination.planned)
         )
         destination.check()
         result = segment_scene(
             scene, request, destination, None, lambda: _require_settled(scene.name, scene.origin.stamps)
         )
-    if result.summary["status"] == CLOUDED:
-        return plan.report(CLOUDED, "no pixel is clear, so its maps are empty", result.summary)
-    return plan.report(state.DONE, latest.reason, result.summary)
+    if result.record.is_clouded:
+        return plan.report(CLOUDED, "no pixel is clear, so its maps are empty", result.record)
+    return plan.report(state.DONE, latest.reason, result.record)
 
 
 def _orphans(plan: state.Plan, planned: list[str]) -> list[str]:

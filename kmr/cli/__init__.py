@@ -14,7 +14,7 @@ import click
 
 from kmr.errors import UsageError, one_line
 from kmr.platform.limits import OWN_PROCESS
-from kmr.redaction import without_secrets
+from kmr.redaction import printable
 from kmr.version import __version__
 
 _COMMANDS = ("segment", "batch", "fit", "legend", "info", "evaluate", "report", "sweep", "compile")
@@ -27,11 +27,6 @@ class _Failure(click.ClickException):
 
     def show(self, file: Any = None) -> None:
         click.echo(f"kmr: error: {printable(self.message)}", err=True)
-
-
-def printable(text: str) -> str:
-    """File and band names must not be able to drive the terminal, and URLs must not show their credentials."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in without_secrets(text))
 
 
 class _Commands(click.Group):

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from kmr.cli import printable
+from kmr.redaction import printable
 
 _SECONDS_BEFORE_BAR = 0.3
 
@@ -28,7 +28,7 @@ class Console:
 
     def say(self, line: str, always: bool = False) -> None:
         if always or not self.quiet:
-            click.echo("\r\033[K" * sys.stderr.isatty() + printable(line), err=True)
+            click.echo(("\r\033[K" if sys.stderr.isatty() else "") + printable(line), err=True)
 
     def notes(self, result: Mapping[str, Any]) -> None:
         for note in result["notes"]:

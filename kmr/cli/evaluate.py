@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 import kmr
-from kmr.cli import printable, shared
+from kmr.cli import shared
 from kmr.cli.console import Console, show_table
+from kmr.redaction import printable
 
 
 @click.command("evaluate", short_help="Score a class map or a region map against references.")

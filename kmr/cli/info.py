@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 import kmr
-from kmr.cli import printable, shared
+from kmr.cli import shared
 from kmr.cli.console import Console, plural
 from kmr.cli.sections import Command
 from kmr.parsing import format_bands
+from kmr.redaction import printable
 
 _MOST_LISTED = 16
 
@@ -36,12 +37,12 @@ def _lines(found: dict[str, Any], verbose: bool) -> list[tuple[str, str]]:
     placed = [found["crs"] or "no CRS"]
     if found["transform"]:
         placed.append("transform " + ", ".join(f"{value:.10g}" for value in found["transform"]))
-    placed += [plural(found["gcps"], "GCP")] * bool(found["gcps"]) + ["RPCs"] * found["rpcs"]
-    placed += ["pixel is point"] * found["pixel_is_point"]
+    further = {"gcps": plural(found["gcps"], "GCP"), "rpcs": "RPCs", "pixel_is_point": "pixel is point"}
+    placed += [text for key, text in further.items() if found[key]]
     nodata = dict.fromkeys("none" if band["nodata"] is None else str(band["nodata"]) for band in found["bands"])
     used = [found["bands"][number - 1] for number in found["bands_used"]]
     names = [
-        band["name"] + f" ({band['common_name']})" * (band["common_name"] not in (None, band["name"]))
+        band["name"] if band["common_name"] in (None, band["name"]) else f"{band['name']} ({band['common_name']})"
         for band in used
         if band["name"]
     ]

@@ -32,7 +32,7 @@ def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -
 
 def _listed(names: list[str]) -> str:
     """In a shell's braces, since a product's name is too long to repeat for each file."""
-    from kmr.pipeline.summarising import summary_name
+    from kmr.outputs.summary import summary_name
 
     shown = [name for name in names if not name.endswith((".aux.xml", ".hdr"))]
     prefix = shown[-1].removesuffix(summary_name("")) + "_"

@@ -132,4 +132,4 @@ def query_digest(dataset: str) -> str | None:
 def identity(dataset: str) -> str:
     """The same for a dataset from any working folder and under any signature, and safe to show."""
     digest = query_digest(dataset)
-    return shown(absolute(dataset)) + f"#{digest}" * bool(digest)
+    return shown(absolute(dataset)) + (f"#{digest}" if digest else "")

@@ -40,7 +40,7 @@ def match_classes(
 def accuracy(counts: Array, labels: Sequence[str], classes: Sequence[str], matched: dict[int, int]) -> dict[str, Any]:
     """`counts` has a row for each label and a column for each class. A class that stands for no label is wrong."""
     others = [column for column in range(len(classes)) if column not in matched and counts[:, column].any()]
-    names = [*labels, *(classes[column] + " (unmatched)" * (classes[column] in labels) for column in others)]
+    names = [*labels, *(f"{classes[n]} (unmatched)" if classes[n] in labels else classes[n] for n in others)]
     confusion = np.zeros((len(names), len(names)), np.int64)
     for column, place in [*matched.items(), *((column, len(labels) + n) for n, column in enumerate(others))]:
         confusion[: len(labels), place] += counts[:, column]

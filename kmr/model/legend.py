@@ -47,7 +47,7 @@ class Legend:
     @property
     def rgba(self) -> Array:
         """A row for each value. Nodata is transparent."""
-        return np.array([(*colour, 255 * bool(value)) for value, colour in enumerate(self.colours)], np.uint8)
+        return np.array([(*colour, 255 if value else 0) for value, colour in enumerate(self.colours)], np.uint8)
 
 
 def clean_name(text: object) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from kmr.errors import InputError
 from kmr.files.documents import read_document
@@ -11,32 +11,48 @@ from kmr.method.classifier import Classifier
 from kmr.method.preprocess import Features
 from kmr.method.regroup import count_clusters, live_centers
 from kmr.model.fields import LARGEST, Fields
-from kmr.model.model import FITTED, FORMAT_VERSION, PLAIN_VERSION, SINCE, Model, as_lists, converted
+from kmr.model.fit import Fit
 from kmr.model.sections import (
     read_legend,
     read_projection,
     read_spatial,
     read_splits,
 )
+from kmr.model.writing import FITTED, FORMAT_VERSION, SINCE, as_lists, converted
 from kmr.options import MAX_BANDS, MAX_CLASSES
 from kmr.parsing import parse_nodata
 from kmr.scene.matching import BandSet
 from kmr.sources.bands import SURFACE, TOP_OF_ATMOSPHERE
 
+F = TypeVar("F", bound=Fit)
 _KEYS_LIKE_A_LEGEND = "band_names", "common_names"
 
 
-def read_model(path: str) -> Model:
+def read_model(path: str, kind: type[F]) -> F:
     document = read_document(path, "model", FORMAT_VERSION)
     try:
-        return _with_legend(_from_document(document), document)
+        return _with_legend(_from_document(_upgraded(document), kind), document)
     except KeyError as error:
         raise InputError(f"{path} is a damaged model: it has no {error}") from error
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{path} is a damaged model: {error}") from error
 
 
-def _from_document(document: dict[str, Any]) -> Model:
+def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """An older model's JSON as today's release would write it. Versions 3 and 4 only added optional sections."""
+    if document["format_version"] == 1:
+        document = {**document, "units": "stored", "is_scaled": False}
+        count, used = len(document["scales"]), Fields(document).distinct
+        bands = used("bands_used", len(document["bands_used"]), min(count, MAX_BANDS))
+        # It wrote a scale of 1 where it knew none, and never converted such a scene's values.
+        if len(document["offsets"]) == count and {(document["scales"][n], document["offsets"][n]) for n in bands} == {
+            (1, 0)
+        }:
+            document |= {"scales": [None] * count, "offsets": [None] * count}
+    return {"processing_level": _level_by_names(document), **document}
+
+
+def _from_document(document: dict[str, Any], kind: type[F]) -> F:
     fields = Fields(document)
     numbers, distinct = fields.numbers, fields.distinct
 
@@ -60,10 +76,10 @@ def _from_document(document: dict[str, Any]) -> Model:
     wavelengths, scales, offsets = map(per_band, ("wavelengths", "scales", "offsets"))
     if {len(names), len(wavelengths), len(offsets)} != {count} or not all(isinstance(n, str | None) for n in names):
         raise ValueError("'band_names', 'wavelengths', 'scales' and 'offsets' should each have an entry per band")
-    version, colours = document["format_version"], list(document.get("common_names") or [None] * count)
+    colours = list(document.get("common_names") or [None] * count)
     if len(colours) != count or not all(isinstance(each, str | None) for each in colours) or 0 in scales:
         raise ValueError("'common_names' should have a name or null for each band, and no scale can be 0")
-    if version > 1 and document["units"] not in ("stored", "reflectance"):
+    if document["units"] not in ("stored", "reflectance"):
         raise ValueError("'units' should be stored or reflectance")
 
     projection = read_projection(document["mnf"], size) if "mnf" in document else None
@@ -73,9 +89,11 @@ def _from_document(document: dict[str, Any]) -> Model:
         radii = None if within["reject_radii"] is None else own.numbers("reject_radii", (classes,), 0)
         return {key: own.numbers(key, shape, -LARGEST, LARGEST) for key in FITTED[:2]} | {"reject_radii": radii}
 
+    if document["processing_level"] not in (None, SURFACE, TOP_OF_ATMOSPHERE):
+        raise ValueError(f"'processing_level' should be null, {SURFACE!r} or {TOP_OF_ATMOSPHERE!r}")
     bad = distinct("bad_bands", len(document["bad_bands"]), count).tolist()
-    band_set = BandSet(names, colours, wavelengths, scales, offsets, bad, _level_of(document))
-    scaling = band_set.physical(bands.tolist()) if version > 1 and document["is_scaled"] else None
+    band_set = BandSet(names, colours, wavelengths, scales, offsets, bad, document["processing_level"])
+    scaling = band_set.physical(bands.tolist()) if document["is_scaled"] else None
     features = Features(
         tuple(bands.tolist()), size, means, deviations, document["distance"] == "angle", scaling, projection
     )
@@ -83,7 +101,7 @@ def _from_document(document: dict[str, Any]) -> Model:
     spatial = read_spatial(document["spatial"], features.size, tie_order) if "spatial" in document else None
     classifier = Classifier(features, tie_order=tie_order, spatial=spatial, **(stated := fitted(document)))
     nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
-    model = Model(classifier, band_set, nodata, document.get("units") == "reflectance", min(version, PLAIN_VERSION))
+    model = kind(classifier, band_set, nodata, document["units"] == "reflectance")
     if model.to_reported.is_identity:
         return model
     computed = fitted(document["as_computed"]) if document.get("as_computed") else None
@@ -92,13 +110,9 @@ def _from_document(document: dict[str, Any]) -> Model:
     return replace(model, classifier=replace(classifier, **computed))
 
 
-def _level_of(document: dict[str, Any]) -> str | None:
+def _level_by_names(document: dict[str, Any]) -> str | None:
     """A model that predates the key shows its product's level by the layers that it lists."""
     names = set(document["band_names"])
-    if "processing_level" in document:
-        if document["processing_level"] not in (None, SURFACE, TOP_OF_ATMOSPHERE):
-            raise ValueError(f"'processing_level' should be null, {SURFACE!r} or {TOP_OF_ATMOSPHERE!r}")
-        return document["processing_level"]
     if document.get("units") != "reflectance":
         return None
     if names & {"SR_B4", "SCL"}:
@@ -108,7 +122,7 @@ def _level_of(document: dict[str, Any]) -> str | None:
     )
 
 
-def _with_legend(model: Model, document: dict[str, Any]) -> Model:
+def _with_legend(model: F, document: dict[str, Any]) -> F:
     fitted = model.classifier.decider.centers
     splits = read_splits(document.get("splits", []), fitted)
     if "mean_spectra" in document:

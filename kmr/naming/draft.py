@@ -40,7 +40,8 @@ class Draft:
             if found := [index for index, name in enumerate(names) if name and name.casefold() == selector.casefold()]:
                 return found
         known = ", ".join(dict.fromkeys(entry.name for entry in self.entries[:20] if entry.name))
-        raise UsageError(f"the model has no class {selector!r}: it has 1 to {count}{f' ({known})' * bool(known)}")
+        has = f"1 to {count} ({known})" if known else f"1 to {count}"
+        raise UsageError(f"the model has no class {selector!r}: it has {has}")
 
     def name(self, index: int, name: str) -> None:
         self.entries[index] = self.entries[index]._replace(name=name)

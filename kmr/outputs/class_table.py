@@ -26,7 +26,7 @@ class ClassTable(Output):
         return ["_classes.csv"]
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
-        ground, pixels = PixelAreas.of(result.scene.grid), np.array([0, *result.summary["class_pixels"]])
+        ground, pixels = PixelAreas.of(result.scene.grid), np.array([0, *result.summary.class_pixels])
         if ground.lattice.size == 1:
             areas = pixels * ground.middle
         else:

@@ -59,7 +59,7 @@ def add_legend(axes: Any, legend: Legend, pixels: Sequence[int]) -> None:
     """To the right of a map: the classes that are on it, with their shares."""
     values, present = largest_classes(pixels), np.count_nonzero(pixels[:-1])
     title = f"{len(values)} largest of {present}" if len(values) < present else None
-    values += [len(pixels)] * bool(pixels[-1])
+    values += [len(pixels)] if pixels[-1] else []
     handles = [Patch(color=as_hex(legend.colours[value])) for value in values]
     labels = [f" {_shortened(legend.names[value])}  {_percent(pixels[value - 1] / sum(pixels))}" for value in values]
     if values:

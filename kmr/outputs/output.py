@@ -3,9 +3,8 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from kmr.engine.memory import Need
 from kmr.engine.store import SpillingStore
@@ -17,6 +16,7 @@ from kmr.method.linear import Linear
 from kmr.model.legend import Legend
 from kmr.model.model import Model, legend_of
 from kmr.options import Options
+from kmr.outputs.summary import Summary
 from kmr.scene.scene import Scene
 
 
@@ -28,20 +28,16 @@ class Segmentation:
     options: Options
     model: Model | None
     regions: Regions
-    summary: dict[str, Any]
-    """An output may add to it."""
+    summary: Summary
+    bands: tuple[int, ...]
+    """The used bands, from 0."""
     store: SpillingStore
     reporting: Linear
     """From the values that the blocks give in the used bands to those that outputs show."""
 
     @property
-    def bands(self) -> tuple[int, ...]:
-        """The used bands, from 0."""
-        return tuple(band - 1 for band in self.summary["bands_used"])
-
-    @property
     def legend(self) -> Legend:
-        return legend_of(self.model, self.summary["k"])
+        return legend_of(self.model, self.summary.k)
 
     @property
     def classifier(self) -> Classifier:
@@ -54,11 +50,17 @@ class Segmentation:
         """Taken once, for whichever outputs want them."""
         where = self.scene.grid.georeference
         ground = ground_of(where.transform, where.crs)
-        self.summary["ground_units"] = ground.units
-        if where.transform is None:
-            self.summary["notes"].append("the scene has no geotransform, so regions are measured in pixels")
         bands, levels = self.bands if self.options.band_stats else (), len(self.options.levels or [1])
         return Measurements(self.regions, ground, bands, self.reporting, levels, self.store)
+
+    def final_summary(self) -> Summary:
+        """The summary, which also says how regions were measured if an output has measured them."""
+        if "measurements" not in vars(self):
+            return self.summary
+        where, notes = self.scene.grid.georeference, self.summary.notes
+        if where.transform is None:
+            notes = [*notes, "the scene has no geotransform, so regions are measured in pixels"]
+        return replace(self.summary, ground_units=ground_of(where.transform, where.crs).units, notes=notes)
 
 
 class Output(ABC):

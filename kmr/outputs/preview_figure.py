@@ -14,6 +14,7 @@ from kmr.model.palette import as_hex
 from kmr.outputs import pictures
 from kmr.outputs.map_figure import LITERAL, MapPanels, add_legend, largest_classes, printable
 from kmr.outputs.output import Segmentation
+from kmr.outputs.summary import Summary
 from kmr.platform.host import ignoring_warnings
 from kmr.scene.scene import Scene
 from kmr.sources.band_names import common_name, is_numbered
@@ -32,23 +33,23 @@ def draw_preview(path: Path, result: Segmentation) -> None:
     scene, summary, blocks = result.scene, result.summary, result.regions.blocks
     view, panels = pictures.valid_view(blocks, _PANEL_PIXELS), MapPanels(scene.grid)
     composite = pictures.Composite(scene, blocks, result.bands, view)
-    detail = _detail_view(view, composite.overview, summary["valid_pixels"] > 150 * summary["regions"])
+    detail = _detail_view(view, composite.overview, summary.valid_pixels > 150 * summary.regions)
     is_whole = list(map(_length, detail)) == list(map(_length, view))
     ids = pictures.region_ids(blocks, detail)
 
     with ignoring_warnings():  # Such as a glyph in a file name that the font lacks.
         figure, (image, classes, boundaries, spectra) = _layout(panels.aspect * _length(view[0]) / _length(view[1]))
-        title = f"{scene.origin.stem}: {summary['valid_pixels']:,} valid pixels, {len(result.bands)} bands"
+        title = f"{scene.origin.stem}: {summary.valid_pixels:,} valid pixels, {len(result.bands)} bands"
         figure.suptitle(printable(title), y=1 - 0.15 / figure.get_figheight(), fontsize=15, **LITERAL)
         bands = ", ".join(_label(scene, band) for band in composite.bands)
         panels.show(
             image, composite.overview, _length(view[1]), f"{'True' if composite.is_true else 'False'} colour: {bands}"
         )
         panels.show(classes, pictures.class_picture(blocks, result.legend, view), _length(view[1]), "Classes")
-        add_legend(classes, result.legend, summary["class_pixels"])
-        title = f"Boundaries of all {summary['regions']:,} regions"
+        add_legend(classes, result.legend, summary.class_pixels)
+        title = f"Boundaries of all {summary.regions:,} regions"
         if not is_whole:
-            title = f"In the red box: {np.count_nonzero(np.unique(ids)):,} of {summary['regions']:,} regions"
+            title = f"In the red box: {np.count_nonzero(np.unique(ids)):,} of {summary.regions:,} regions"
             top, left = (
                 (part.start - whole.start) / whole.step - 0.5 for part, whole in zip(detail, view, strict=True)
             )
@@ -115,22 +116,22 @@ def _outlined(image: Array, ids: Array) -> Array:
     return image
 
 
-def _draw_spectra(axes: Any, legend: Legend, summary: dict[str, Any]) -> None:
+def _draw_spectra(axes: Any, legend: Legend, summary: Summary) -> None:
     """Of the classes that are in the legend."""
-    bands, has_wavelengths = summary["bands_used"], all(summary["wavelengths"])
-    positions, is_dense = np.array(summary["wavelengths"] if has_wavelengths else bands, np.float64), len(bands) > 20
+    bands, has_wavelengths = summary.bands_used, all(summary.wavelengths)
+    positions, is_dense = np.array(summary.wavelengths if has_wavelengths else bands, np.float64), len(bands) > 20
     order = np.argsort(bands if is_dense else positions)
     # A dense spectrum's line breaks at gaps, and where two spectrometers overlap.
     steps = np.diff(positions[order])
     breaks = np.flatnonzero((steps < 0) | (steps > 3.5 * np.median(steps)) if is_dense else []) + 1
-    for value in largest_classes(summary["class_pixels"]):
-        mean = summary["classes"][value - 1]["mean"]
+    for value in largest_classes(summary.class_pixels):
+        mean = summary.classes[value - 1]["mean"]
         x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))
         axes.plot(x, y, color=as_hex(legend.colours[value]), linewidth=2, marker=None if is_dense else "o")
     axes.set(
         title="Mean spectra",
         xlabel="Wavelength (nm)" if has_wavelengths else "Band",
-        ylabel=_UNITS.get(summary["units"], summary["units"].title()),
+        ylabel=_UNITS.get(summary.units, summary.units.title()),
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)

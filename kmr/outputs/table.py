@@ -35,7 +35,7 @@ class Table(Output):
         digits = np.array([_BAND_DIGITS if name.startswith(("mean_", "std_")) else _SHAPE_DIGITS for name in columns])
         endings = [as_csv([["", name]]) for name in legend.names] if legend.is_named else [b"\n"]
         with path_of(*self.suffixes(result.options)).open("wb") as file:
-            file.write(as_csv([columns + ["name"] * legend.is_named]))
+            file.write(as_csv([[*columns, "name"] if legend.is_named else columns]))
             calls = ((rows, digits, endings) for rows in result.measurements)
             for text in result.regions.blocks.threads.starmap(_as_text, calls):
                 file.write(text.data)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.checks import check_of, may_hold_edits
 from kmr.outputs.map_formats import MapFormat
 from kmr.outputs.output import Segmentation
+from kmr.outputs.summary import Summary, model_name, stored_summary, summary_name
 from kmr.pipeline.request import Request
-from kmr.pipeline.summarising import model_name, stored_summary, summary_name
 from kmr.scene.scene import Scene, candidate_bands
 
 
@@ -53,22 +53,21 @@ class Destination:
         if self._model and result.model:
             self.publication.draft(self._model).write_bytes(result.model.to_bytes())
 
-    def publish(self, summary: dict[str, Any]) -> list[Path]:
-        """Complete the summary, and put all in place. Returns the files."""
-        name, drafted = summary_name(self.stem), self.publication.drafted()
-        folder = self.publication.folder
-        previous = stored_summary(folder, self.stem) or {}
-        self.publication.succeed(previous.get("outputs", ()))
-        checks = previous.get("output_checks", {})
+    def publish(self, summary: Summary) -> Summary:
+        """Put all files in place, and return the summary that lists them."""
+        name, drafted, folder = summary_name(self.stem), self.publication.drafted(), self.publication.folder
+        previous, notes = stored_summary(folder, self.stem), list(summary.notes)
+        self.publication.succeed(previous.outputs if previous else ())
+        checks = (previous.output_checks if previous else None) or {}
         edited = self.publication.spare_edits(lambda own: may_hold_edits(folder / own, checks.get(own), folder / name))
         for old, new in self.publication.set_aside(name).items():
             cause = "was changed after kmr wrote it" if old in edited else "describes earlier maps"
-            summary["notes"].append(f"{old} {cause}, so it is now named {new}")
-        summary["outputs"] = [*drafted, name]
-        summary["output_checks"] = {each: check_of(self.publication.draft(each)) for each in drafted}
-        self.publication.draft(name).write_text(to_json(summary))
+            notes.append(f"{old} {cause}, so it is now named {new}")
+        checks = {each: check_of(self.publication.draft(each)) for each in drafted}
+        summary = replace(summary, notes=notes, outputs=[*drafted, name], output_checks=checks)
+        self.publication.draft(name).write_text(to_json(summary.to_dict()))
         self.publication.commit(name)
-        return [self.publication.folder / each for each in summary["outputs"]]
+        return summary
 
     @property
     def _model(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,8 @@ from kmr.method.grow import grow
 from kmr.method.linear import Linear
 from kmr.model.palette import as_hex
 from kmr.options import Options
+from kmr.pipeline.maps import Maps
 from kmr.platform.limits import available_threads
-
-if TYPE_CHECKING:
-    from kmr.pipeline.result import Result
 
 _REGIONS = "region map"
 _MOST_SHOWN = 24
@@ -30,7 +28,7 @@ _PLOT_PIXELS = 2000
 _UNLIMITED = 1 << 62
 
 
-def as_dataset(result: "Result") -> Any:
+def as_dataset(result: Maps) -> Any:
     require_extra("notebook", "to_xarray")
     import xarray
 
@@ -61,7 +59,7 @@ def as_dataset(result: "Result") -> Any:
     return xarray.Dataset(maps, coords)
 
 
-def as_frame(result: "Result", measured: Any) -> Any:
+def as_frame(result: Maps, measured: Any) -> Any:
     """The blocks are gone by now, so the regions are grown again from their own map.
 
     `measured` has any band statistics: it is the table's columns by name, or its file.
@@ -78,7 +76,7 @@ def as_frame(result: "Result", measured: Any) -> Any:
         SpillingStore(_UNLIMITED, _UNLIMITED),
         Threads(available_threads()),
     )
-    options = Options(**{name: result.summary["options"][name] for name in ("connectivity", "simplify")})
+    options = Options(**{name: result.record.options[name] for name in ("connectivity", "simplify")})
     try:
         blocks = Blocks(cut([(ArraySource(result.regions[None]), (1, *result.regions.shape))], store), threads)
         blocks.apply(_put_maps, result.classes, result.regions)
@@ -90,7 +88,7 @@ def as_frame(result: "Result", measured: Any) -> Any:
         frame = pyarrow.Table.from_batches(batches, schema).to_pandas()
     finally:
         threads.close()
-    if result.summary["options"]["band_stats"] and len(frame):
+    if result.record.options["band_stats"] and len(frame):
         table = pandas.read_csv(measured) if isinstance(measured, Path) else pandas.DataFrame(measured)
         frame = frame.join(table.filter(regex="^(mean|std)_"))
     frame["name"] = np.array(result.legend.names, object)[frame["class"].to_numpy()]
@@ -103,7 +101,7 @@ def _put_maps(block: Block, classes: Array, regions: Array) -> None:
     block.put(_REGIONS, regions[block.start : block.stop].ravel())
 
 
-def plot_classes(result: "Result", axes: Any) -> Any:
+def plot_classes(result: Maps, axes: Any) -> Any:
     require_extra("plot", "plot")
     from kmr.outputs.map_figure import MapPanels, add_legend
 
@@ -112,13 +110,13 @@ def plot_classes(result: "Result", axes: Any) -> Any:
 
         axes = pyplot.figure(figsize=(9, 6), layout="constrained").subplots()
     step = -(-max(result.classes.shape) // _PLOT_PIXELS)
-    picture, title = result.legend.rgba[result.classes[::step, ::step]], result.summary["scene"].rpartition("/")[2]
+    picture, title = result.legend.rgba[result.classes[::step, ::step]], result.record.scene.rpartition("/")[2]
     MapPanels(result.grid).show(axes, picture, result.grid.cols, title)
-    add_legend(axes, result.legend, result.summary["class_pixels"])
+    add_legend(axes, result.legend, result.record.class_pixels)
     return axes
 
 
-def as_text(result: "Result") -> str:
+def as_text(result: Maps) -> str:
     heading, rows = _overview(result)
     width = max(len(row[1]) for row in rows)
     return "\n".join(
@@ -129,7 +127,7 @@ def as_text(result: "Result") -> str:
     )
 
 
-def as_html(result: "Result") -> str:
+def as_html(result: Maps) -> str:
     heading, rows = _overview(result)
     lines = (
         f'<tr><td style="background:{colour}">&emsp;</td>'
@@ -141,17 +139,17 @@ def as_html(result: "Result") -> str:
     return f"<p>{escape(heading)}</p><table><tr>{columns}</tr>{''.join(lines)}</table>"
 
 
-def _overview(result: "Result") -> tuple[str, list[list[str]]]:
+def _overview(result: Maps) -> tuple[str, list[list[str]]]:
     """A line, and for the first classes and reject: the number, name, pixels, share and colour."""
-    summary, legend = result.summary, result.legend
+    summary, legend = result.record, result.legend
     heading = (
-        f"kmr.Result of {summary['scene']}: {summary['rows']:,} x {summary['cols']:,} pixels, "
-        f"{legend.classes:,} classes, {summary['regions']:,} regions, "
+        f"kmr.Result of {summary.scene}: {summary.rows:,} x {summary.cols:,} pixels, "
+        f"{legend.classes:,} classes, {summary.regions:,} regions, "
         + (result.crs.to_string()[:40] if result.crs else "no CRS")
     )
     values, pixels = (
         [*range(1, min(legend.classes, _MOST_SHOWN) + 1), legend.classes + 1],
-        [0, *summary["class_pixels"]],
+        [0, *summary.class_pixels],
     )
     return heading, [
         [str(n), legend.names[n], f"{pixels[n]:,}", f"{pixels[n] / max(1, sum(pixels)):.1%}", as_hex(legend.colours[n])]

@@ -64,7 +64,7 @@ class Request:
         """How many the spatial method smooths, at most. 0 for the paper's."""
         if self.model:
             return len(rule.smoothing.projection.axes) if (rule := self.model.classifier.spatial) else 0
-        return (self.options.mnf or SPATIAL_COMPONENTS) * (self.options.method == "spatial")
+        return (self.options.mnf or SPATIAL_COMPONENTS) if self.options.method == "spatial" else 0
 
     @property
     def shared_inputs(self) -> list[str]:

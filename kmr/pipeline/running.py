@@ -18,10 +18,12 @@ from kmr.method.paper import Classes
 from kmr.method.tally import Tally, tally_labels
 from kmr.model.model import Model
 from kmr.outputs.output import Segmentation
+from kmr.outputs.summary import Summary
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
+from kmr.pipeline.maps import held_in_memory
 from kmr.pipeline.request import Request
-from kmr.pipeline.result import Result, held_in_memory
+from kmr.pipeline.result import Result
 from kmr.pipeline.summarising import describe_fit, summarise, summarise_clouded
 from kmr.pipeline.units import require_like_values, require_one_unit, require_stated_units
 from kmr.scene.matching import BandSet
@@ -39,7 +41,9 @@ def segment_scene(
     began = time.perf_counter()
     with open_job([scene], request, progress) as job:
         model, regions, summary = _nothing_to_classify(job) if job.is_clouded else _segment(job)
-        finished = Segmentation(scene, request.options, model, regions, summary, job.store, job.reporting)
+        finished = Segmentation(
+            scene, request.options, model, regions, summary, job.selection.bands, job.store, job.reporting
+        )
         if destination:
             destination.write(finished)
         held = destination.files if destination else held_in_memory(finished)
@@ -47,8 +51,11 @@ def segment_scene(
         before_publishing()
     scene.origin.require_unchanged()
     timings = job.blocks.monitor.seconds | {"total": time.perf_counter() - began}
-    summary |= {"timings": {name: round(seconds, 4) for name, seconds in timings.items()}, "outputs": []}
-    return Result(model, summary, destination.publish(summary) if destination else [], scene.grid, held)
+    summary = replace(finished.final_summary(), timings={name: round(seconds, 4) for name, seconds in timings.items()})
+    if not destination:
+        return Result(model, summary, [], scene.grid, held)
+    summary = destination.publish(summary)
+    return Result(model, summary, [destination.publication.folder / name for name in summary.outputs], scene.grid, held)
 
 
 def fit_scenes(
@@ -57,13 +64,13 @@ def fit_scenes(
     """One model from all pixels of all scenes, and a report. All but the first come from `describe_like`."""
     with open_job(scenes, request, progress) as job:
         model, classes, _ = _classify(job)
-        report = {"scenes": [scene.name for scene in scenes]} | describe_fit(job, classes.run, classes.tally, model)
+        report = describe_fit(job, classes.run, classes.tally, model)
     for scene in scenes:
         scene.origin.require_unchanged()
-    return model, report
+    return model, {"scenes": [scene.name for scene in scenes], **vars(report)}
 
 
-def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
+def _segment(job: Job) -> tuple[Model | None, Regions, Summary]:
     model, classes, stored = _classify(job)
     if model.classifier.spatial and not job.request.options.confidence:
         job.blocks.apply(Block.drop, model.classifier.decider.features.source)
@@ -75,7 +82,7 @@ def _segment(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
     return model, regions, summarise(job, model, classes.run, tally, stored, regions.count)
 
 
-def _nothing_to_classify(job: Job) -> tuple[Model | None, Regions, dict[str, Any]]:
+def _nothing_to_classify(job: Job) -> tuple[Model | None, Regions, Summary]:
     """Both maps are all nodata, and nothing is fitted."""
     job.blocks.apply(store_no_classes, job.request.classes)
     return job.request.model, grow(job.blocks, job.request.options.connectivity), summarise_clouded(job)

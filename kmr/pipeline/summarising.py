@@ -1,111 +1,79 @@
-"""The summary: what was asked, what was left out, and what was found."""
-
-import os
-from pathlib import Path
-from typing import Any
+"""Fill in the summary of a run."""
 
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.errors import InputError
-from kmr.files.documents import read_document
 from kmr.method.iterate import Run
 from kmr.method.tally import Tally
 from kmr.model.model import Model, legend_of
 from kmr.model.palette import as_hex
+from kmr.outputs.summary import CLOUDED, FitReport, Summary
 from kmr.pipeline.job import Job
-from kmr.version import __version__
 
-FORMAT_VERSION = 1
 MOST_CLASSES_PAIRED = 256
-CLOUDED = "clouded"
 
 
-def summary_name(stem: str) -> str:
-    return f"{stem}_summary.json"
-
-
-def model_name(stem: str) -> str:
-    return f"{stem}_model.json"
-
-
-def stored_summary(folder: Path, stem: str) -> dict[str, Any] | None:
-    """The summary that marks a finished scene, if there is a sound one."""
-    if not os.path.isfile(path := os.path.join(folder, summary_name(stem))):
-        return None
-    try:
-        summary = read_document(path, "summary", FORMAT_VERSION)
-    except InputError:
-        return None
-    shapes = {"stacked_files": int, "outputs": list, "inputs": list, "options": dict}
-    if not all(isinstance(summary.get(key), kind) for key, kind in shapes.items()):
-        return None
-    if not all(isinstance(stamp, dict) and isinstance(stamp.get("path"), str) for stamp in summary["inputs"]):
-        return None
-    summary["outputs"] = [name for name in summary["outputs"] if str(name).startswith(f"{stem}_")]
-    return summary
-
-
-def describe_fit(job: Job, run: Run | None, tally: Tally, model: Model | None) -> dict[str, Any]:
-    """What a fit and a segmentation both report. `run` is None where nothing was fitted."""
+def describe_fit(job: Job, run: Run | None, tally: Tally, model: Model | None) -> FitReport:
+    """`run` is None where nothing was fitted."""
     notes, classes, request, scene = job.notes, len(tally.counts), job.request, job.scenes[0]
     if run and classes < request.classes and request.options.k != "auto":
         notes.append(f"used {classes} of the {request.classes} classes: there are no more distinct spectra")
     if run and not run.converged:
         notes.append(f"did not converge in {run.iterations} iterations (--max-iter)")
     rejected = job.valid_pixels - int(tally.counts.sum())
-    return {
-        "k": classes,
-        "valid_pixels": job.valid_pixels,
-        "nodata_pixels": sum(scene.grid.size for scene in job.scenes) - job.valid_pixels,
-        "bands_used": [band + 1 for band in job.selection.bands],
-        "band_names": [scene.bands[band].name for band in job.selection.bands],
-        "bands_dropped": job.selection.describe_dropped(),
-        "units": scene.units,
-        "notes": notes,
-        "iterations": run.iterations if run else 0,
-        "converged": run.converged if run else True,
-        "sum_of_squares": run.sum_of_squares * model.distance_unit**2 if run and model else None,
-        "class_pixels": [*tally.counts.tolist(), rejected],
-        "reject_share": rejected / max(1, job.valid_pixels),
-    }
+    return FitReport(
+        k=classes,
+        valid_pixels=job.valid_pixels,
+        nodata_pixels=sum(scene.grid.size for scene in job.scenes) - job.valid_pixels,
+        bands_used=[band + 1 for band in job.selection.bands],
+        band_names=[scene.bands[band].name for band in job.selection.bands],
+        bands_dropped=job.selection.describe_dropped(),
+        units=scene.units,
+        notes=notes,
+        iterations=run.iterations if run else 0,
+        converged=run.converged if run else True,
+        sum_of_squares=run.sum_of_squares * model.distance_unit**2 if run and model else None,
+        class_pixels=[*tally.counts.tolist(), rejected],
+        reject_share=rejected / max(1, job.valid_pixels),
+    )
 
 
-def summarise(
-    job: Job, model: Model | None, run: Run | None, clustered: Tally, stored: Tally, regions: int
-) -> dict[str, Any]:
+def summarise(job: Job, model: Model | None, run: Run | None, clustered: Tally, stored: Tally, regions: int) -> Summary:
     """`clustered` tallies the class map after preprocessing, and `stored` before it."""
     scene, means, reporting = job.scenes[0], stored.means(), job.reporting
     legend = legend_of(model or job.request.model, len(means))
     sigmas = stored.sigmas(means, np.array(reporting.gains))
     columns = stored.counts.tolist(), clustered.rejects.tolist(), _finite(sigmas), _finite(reporting(means))
-    return {
-        "format": "kmr-summary",
-        "format_version": FORMAT_VERSION,
-        "kmr_version": __version__,
-        "status": CLOUDED if job.is_clouded else "done",
-        "scene": scene.name,
-        "source": scene.origin.identity,
-        "product": scene.origin.product,
-        "stacked_files": len(scene.origin.drivers),
-        "inputs": list(scene.origin.stamps),
-        "options": job.request.record(),
-        "rows": scene.grid.rows,
-        "cols": scene.grid.cols,
-        **describe_fit(job, run, clustered, model),
-        "cloud_pixels": job.selection.clouded if scene.counts_clouds else None,
-        "regions": regions,
-        "wavelengths": [scene.bands[band].wavelength for band in job.selection.bands],
-        "initial_centers": _initial_centers(run, model) if run and model else None,
-        "classes": [
-            {"class": number, "name": legend.names[number], "color": as_hex(legend.colours[number])}
-            | {"pixels": pixels, "rejects": rejects}
-            | {"sigma": sigma if pixels else None, "mean": mean if pixels else None}
+    return Summary(
+        status=CLOUDED if job.is_clouded else "done",
+        scene=scene.name,
+        source=scene.origin.identity,
+        product=scene.origin.product,
+        stacked_files=len(scene.origin.drivers),
+        inputs=list(scene.origin.stamps),
+        options=job.request.record(),
+        rows=scene.grid.rows,
+        cols=scene.grid.cols,
+        **vars(describe_fit(job, run, clustered, model)),
+        cloud_pixels=job.selection.clouded if scene.counts_clouds else None,
+        regions=regions,
+        wavelengths=[scene.bands[band].wavelength for band in job.selection.bands],
+        initial_centers=_initial_centers(run, model) if run and model else None,
+        classes=[
+            {
+                "class": number,
+                "name": legend.names[number],
+                "color": as_hex(legend.colours[number]),
+                "pixels": pixels,
+                "rejects": rejects,
+                "sigma": sigma if pixels else None,
+                "mean": mean if pixels else None,
+            }
             for number, (pixels, rejects, sigma, mean) in enumerate(zip(*columns, strict=True), 1)
         ],
-        "separability": _finite(_separability(clustered)) if len(means) <= MOST_CLASSES_PAIRED else None,
-        "resources": {"threads": job.budget.threads, "memory": job.budget.limit, "storage": job.storage},
-    }
+        separability=_finite(_separability(clustered)) if len(means) <= MOST_CLASSES_PAIRED else None,
+        resources={"threads": job.budget.threads, "memory": job.budget.limit, "storage": job.storage},
+    )
 
 
 def _initial_centers(run: Run, model: Model) -> list:
@@ -113,7 +81,7 @@ def _initial_centers(run: Run, model: Model) -> list:
     return (run.initial_centers if model.classifier.spatial else model.to_reported(run.initial_centers)).tolist()
 
 
-def summarise_clouded(job: Job) -> dict[str, Any]:
+def summarise_clouded(job: Job) -> Summary:
     empty = Tally.about(np.zeros((job.request.classes, len(job.selection.bands))))
     return summarise(job, None, None, empty, empty, 0)
 

@@ -30,7 +30,9 @@ def _sections(result: dict[str, Any], legend: Legend, thumbnails: list[Array]) -
     yield f"<h2>{unit.title()} by scene</h2><p>Clouded ground has no class, so compare dates by their transitions.</p>"
     yield _table(["Scene", "Date", "Cloud", "Shares", *keys[1:]], (_scene_row(scene, unit) for scene in scenes))
     step = -(-len(scenes) // _MOST_MAPS)
-    yield f"<h2>Maps</h2><p>{' &ensp; '.join(keys[1:])}</p>" + f"<p>One scene in {step} is shown.</p>" * (step > 1)
+    yield f"<h2>Maps</h2><p>{' &ensp; '.join(keys[1:])}</p>"
+    if step > 1:
+        yield f"<p>One scene in {step} is shown.</p>"
     maps = (
         thumbnail(legend.rgba[values], _when(scene["scene"], scene["date"]))
         for scene, values in zip(scenes[::step], thumbnails[::step], strict=True)
@@ -39,7 +41,8 @@ def _sections(result: dict[str, Any], legend: Legend, thumbnails: list[Array]) -
     shown = changes[: _MOST_CELLS // len(keys) ** 2]
     if changes:
         yield f"<h2>Transitions</h2><p>In {unit}, from the row's class to the column's, where both dates have one.</p>"
-        yield f"<p>The first {len(shown):,} of {len(changes):,} are shown.</p>" * (len(shown) < len(changes))
+        if len(shown) < len(changes):
+            yield f"<p>The first {len(shown):,} of {len(changes):,} are shown.</p>"
     for change in shown:
         yield from _transition(change, keys, unit)
 

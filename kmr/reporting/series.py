@@ -3,16 +3,13 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from kmr.errors import InputError
-from kmr.files.documents import read_document
 from kmr.model.legend import Legend
 from kmr.model.model import Model
-from kmr.model.palette import from_hex
-from kmr.pipeline.summarising import CLOUDED, FORMAT_VERSION, model_name, summary_name
+from kmr.outputs.summary import Summary, damaged_summary, model_name, summary_name
 from kmr.sources.dates import date_in, dates_in
 from kmr.sources.grid import Grid
 from kmr.sources.opening import open_raster
@@ -59,32 +56,21 @@ def find_series(folder: Path) -> list[Finished]:
 
 
 def _finished(path: Path, root: Path) -> Finished:
-    summary, stem = read_document(path, "summary", FORMAT_VERSION), path.name.removesuffix(summary_name(""))
+    summary, stem = Summary.load(path), path.name.removesuffix(summary_name(""))
+    suffix = ".img" if summary.options.get("format") == "ENVI" else ".tif"
+    classes = open_raster(path.with_name(f"{stem}_classes{suffix}"))
+    if (classes.grid.rows, classes.grid.cols) != (summary.rows, summary.cols):
+        raise InputError(f"{classes.name} is not the map that {path.name} describes")
+    legend_id = summary.options.get("model")
+    if not legend_id and not summary.is_clouded:
+        legend_id = f"sha256:{Model.load(path.with_name(model_name(stem))).digest()}"
     try:
-        suffix = ".img" if summary["options"].get("format") == "ENVI" else ".tif"
-        classes, is_clouded = open_raster(path.with_name(f"{stem}_classes{suffix}")), summary.get("status") == CLOUDED
-        if (classes.grid.rows, classes.grid.cols) != (summary["rows"], summary["cols"]):
-            raise InputError(f"{classes.name} is not the map that {path.name} describes")
-        legend_id = summary["options"].get("model")
-        if not legend_id and not is_clouded:
-            legend_id = f"sha256:{Model.load(path.with_name(model_name(stem))).digest()}"
-        clouds, date = summary.get("cloud_pixels"), (summary.get("product") or {}).get("date")
-        cover = clouds / (clouds + summary["valid_pixels"]) if clouds else clouds
-        name = os.path.relpath(path.with_name(stem), root)
-        date = date_in(date or "")
-        return Finished(
-            name, date, classes, legend_id, _legend(summary), cover, is_clouded, (str(path), *classes.files)
-        )
+        clouds, date, legend = summary.cloud_pixels, date_in((summary.product or {}).get("date") or ""), summary.legend
+        cover = clouds / (clouds + summary.valid_pixels) if clouds else clouds
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} is a damaged summary ({error}): run its scene again with --overwrite") from error
-
-
-def _legend(summary: dict[str, Any]) -> Legend:
-    """The summaries of the first release have no names."""
-    classes = summary["classes"]
-    if "name" not in classes[0]:
-        return Legend.plain(len(classes))
-    return Legend.of([str(each["name"]) for each in classes], [from_hex(each["color"]) for each in classes])
+        raise damaged_summary(path, error) from error
+    name = os.path.relpath(path.with_name(stem), root)
+    return Finished(name, date, classes, legend_id, legend, cover, summary.is_clouded, (str(path), *classes.files))
 
 
 def successions(series: list[Finished]) -> list[tuple[Finished, Finished, Grid]]:

@@ -18,5 +18,5 @@ def dataset_stem(name: str, is_whole: bool = False) -> str:
     """The STEM of a dataset's outputs: its file's, followed by the name of any subdataset."""
     file = names.file_of(name)
     base = os.path.basename(names.shown(file).rstrip("/")).removesuffix(".gz")
-    variable = re.sub(r"[^\w.-]+", "_", name.rpartition(file)[2]).strip("_") * (not name.startswith("vrt://"))
-    return (base if is_whole else os.path.splitext(base)[0]) + f"_{variable}" * bool(variable)
+    variable = "" if name.startswith("vrt://") else re.sub(r"[^\w.-]+", "_", name.rpartition(file)[2]).strip("_")
+    return (base if is_whole else os.path.splitext(base)[0]) + (f"_{variable}" if variable else "")

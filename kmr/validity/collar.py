@@ -68,7 +68,8 @@ def _rim(alike: Array, collar: Collar) -> Array:
 
 def _on_the_edge(block: Block, is_last: bool) -> Array:
     ids = paint(block, block.get(IDS))
-    return np.unique(np.concatenate([ids[:, 0], ids[:, -1], *[ids[0]] * (block.start == 0), *[ids[-1]] * is_last]))
+    ends = [row for row, is_end in ((ids[0], block.start == 0), (ids[-1], is_last)) if is_end]
+    return np.unique(np.concatenate([ids[:, 0], ids[:, -1], *ends]))
 
 
 def _remove(block: Block, outer: Array, collar: Collar | None) -> int:

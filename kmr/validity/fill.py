@@ -63,7 +63,8 @@ class Evidence:
         floors, ceilings = Fill.none(pixels.shape[1]).floors, Fill.none(pixels.shape[1]).ceilings
         if self.dtype.itemsize > 1:
             seen = [*np.fmin.reduce(pixels), *np.fmax.reduce(pixels), *also_seen, *self.survey.corners.ravel()]
-            seen += [sign * value for value in FLOAT_EXTREMES for sign in (-1, 1)] * (self.dtype.kind == "f")
+            if self.dtype.kind == "f":
+                seen += [sign * value for value in FLOAT_EXTREMES for sign in (-1, 1)]
             if len(suspects := np.flatnonzero(marker_table(np.array([*set(seen)])).any(axis=0))):
                 floors, ceilings = _bounds(np.where(_is_flat(pixels, flat)[:, None], np.nan, pixels), suspects)
 

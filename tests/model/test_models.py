@@ -113,9 +113,13 @@ def test_format_1_files_still_open(tmp_path):
     result = kmr.apply(model, SAMPLES / "farm.tif")
     assert (result.summary["class_pixels"], result.summary["regions"]) == (summary["class_pixels"], summary["regions"])
 
-    from kmr.pipeline.summarising import stored_summary
+    from kmr.outputs.summary import stored_summary
 
-    assert stored_summary(stored, "farm") == summary
+    upgraded = stored_summary(stored, "farm").to_dict()
+    assert [each.pop("name") for each in upgraded["classes"] if each.pop("color")] == [
+        f"class {n}" for n in range(1, 6)
+    ]
+    assert {key: upgraded[key] for key in summary} == summary
     model.save(tmp_path / "again.json")
     assert_same_maps(kmr.apply(tmp_path / "again.json", SAMPLES / "farm.tif"), result)
 

@@ -8,19 +8,16 @@ import atexit
 import contextlib
 import os
 import pickle
-import select
 import subprocess
 import sys
-import traceback
 
 from kmr.errors import KmrError
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.kernels.toolchain.building import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.kernels.toolchain.serving import serve; serve()"
 _SETTINGS = {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1"}
 """Numba need not optimise, since `compiler` does."""
 FEATURES_VARIABLE = "KMR_TARGET_FEATURES"
 """Tells the child what the CPU has, before it imports the kernels."""
-_IDLE_SECONDS = 5
 _child: subprocess.Popen | None = None
 
 
@@ -69,24 +66,6 @@ def _disown() -> None:
     if _child:
         _child.returncode = 0  # It is the parent's to use and to wait for.
     _child = None
-
-
-def serve() -> None:
-    """The child's side. A reply is object code, or the words of a failure."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    with contextlib.suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
-        while select.select([sys.stdin], [], [], _IDLE_SECONDS)[0]:
-            request = pickle.load(sys.stdin.buffer)
-            try:
-                from kmr.kernels.toolchain.compiler import compile_kernel
-
-                reply: bytes | str = compile_kernel(*request)
-            except Exception as error:
-                reply = "".join(traceback.format_exception_only(error)).strip()
-            pickle.dump(reply, replies)
-            replies.flush()
-    os._exit(0)
 
 
 os.register_at_fork(after_in_child=_disown)

@@ -22,7 +22,7 @@ class RawReader(Reader):
 
     @property
     def file(self) -> str:
-        return "/vsigzip/" * self._is_gzipped + self._location.file
+        return f"/vsigzip/{self._location.file}" if self._is_gzipped else self._location.file
 
     @property
     def is_mappable(self) -> bool:
