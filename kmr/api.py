@@ -17,8 +17,6 @@ from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.running import fit_scenes, segment_scene
-from kmr.scene.area import OutsideError
-from kmr.scene.scene import Scene
 from kmr.settings import (
     ApplySettings,
     FitSettings,
@@ -112,7 +110,7 @@ def fit_and_report(
     _refuse_idle(settings, FitSettings, "a fit")
     if not scenes:
         raise UsageError("a fit needs at least one scene")
-    described = _describe_together([scenes] if request.options.mosaic else scenes, request)
+    described = request.describe_together([scenes] if request.options.mosaic else scenes)
     if not request.options.mosaic and (outside := len(scenes) - len(described)):
         note = f"{outside:,} of the {len(scenes):,} scenes lie outside the area, and have no part in the fit"
         described[0] = replace(described[0], origin=described[0].origin.noting(note))
@@ -184,18 +182,6 @@ def report(
 
     resources = split_settings({"threads": threads, "memory": memory})[1]
     return write_report(Path(maps), Path(out_dir), resources, overwrite, progress)
-
-
-def _describe_together(sources: Sequence[Any], request: Request) -> list[Scene]:
-    """Scenes that lie outside the area have no part in a fit."""
-    scenes: list[Scene] = []
-    for count, source in enumerate(sources, 1):
-        try:
-            scenes.append(request.describe_like(source, scenes[0]) if scenes else request.describe(source))
-        except OutsideError:
-            if not scenes and count == len(sources):
-                raise
-    return scenes
 
 
 @documented

@@ -12,9 +12,11 @@ from kmr.parsing import (
     each,
     flag,
     parse_axes,
+    parse_band_names,
     parse_bands,
     parse_bounds,
     parse_creation_options,
+    parse_distance,
     parse_levels,
     parse_masks,
     parse_memory,
@@ -22,6 +24,7 @@ from kmr.parsing import (
     parse_nodata,
     parse_ranges,
     parse_rgb,
+    parse_weights,
     path_or_same,
     real_number,
     whole_number,
@@ -110,9 +113,15 @@ class Options(_Checked):
         4,
     )
     bands: tuple[int | str, ...] | None = _parsed(
-        "Use these bands: numbers from 1, names or wavelengths, such as 1..100,120 or red,B8A or 2000nm..2400nm.",
+        "Use these bands, such as 1..100,120 or red,B8A or 2000nm..2400nm. Indices too: ndvi, evi, ndwi, ndmi, nbr.",
         "LIST",
         lambda value: parse_bands(value, MAX_BANDS),
+    )
+    band_names: tuple[str, ...] | None = _parsed(
+        "Say what each band is, by name or wavelength, such as blue,green,red,nir.", "LIST", parse_band_names
+    )
+    weights: tuple[str, ...] | None = _parsed(
+        "The say of each role among the bands, such as elevation=0.5. Each has 1 by default.", "LIST", parse_weights
     )
     blur_bands: int | None = _whole(None, "Average neighbouring bands down to this many.", 1)
     standardize: bool = _option(False, "Scale each band to zero mean and unit variance.")
@@ -129,6 +138,11 @@ class Options(_Checked):
         repeats=True,
     )
     clouds: str = _one_of("Whether a product's clouds and their shadows are left out.", "mask", "keep")
+    cloud_buffer: str | None = _parsed(
+        "Widen clouds, and what any --mask leaves out, by metres or pixels (6px).  [default: 60, for clouds alone]",
+        "DISTANCE",
+        parse_distance,
+    )
     aoi: Any = _file("Crop to these polygons, in any CRS.")
     bounds: tuple[float, ...] | None = _parsed("Crop to this box, in the scene's CRS.", '"W S E N"', parse_bounds)
     res: float | None = _real(None, "The pixel size, in the units of the scene's CRS.", 1e-12, 1e12, "SIZE")
@@ -190,6 +204,8 @@ class Options(_Checked):
             object.__setattr__(self, "merge", "auto")
         if self.centers is not None and (self.k == "auto" or self.init != Options.init):
             raise UsageError("--centers sets the classes and their start: drop -k auto and --init")
+        if self.weights and (self.mnf or self.method == "spatial"):
+            raise UsageError("--weights has no effect with --mnf or --method spatial, which weigh bands by their noise")
         if self.keep_rejects and not self.merges:
             raise UsageError("--keep-rejects has no effect without --min-size or --merge")
         if self.merge_scale != Options.merge_scale and self.merge != "auto":
@@ -221,14 +237,16 @@ class Options(_Checked):
 FURTHER_OUTPUTS = tuple(entry.name for entry in fields(Options) if entry.metadata.get("is_output"))
 FIT_OPTIONS = (
     *("k", "init", "init_clip", "centers", "seed", "restarts", "convergence", "max_iter", "reject_sigma", "reject"),
-    *("method", "bands", "blur_bands", "standardize", "distance", "mnf"),
+    *("method", "bands", "weights", "blur_bands", "standardize", "distance", "mnf"),
 )
 """The options that a model has already settled."""
 PIXEL_OPTIONS = (
     "bands",
+    "band_names",
     "nodata",
     "mask",
     "clouds",
+    "cloud_buffer",
     "aoi",
     "bounds",
     "res",

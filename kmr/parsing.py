@@ -94,6 +94,44 @@ def parse_rgb(value: Any, high: int) -> tuple[int | str, ...]:
     return tuple(bands)
 
 
+def parse_band_names(value: Any) -> tuple[str, ...]:
+    """Names as they were typed, and wavelengths in the form `490nm`. An empty name leaves its band as it is."""
+    if isinstance(value, str):
+        value = re.split(r"[,;]" if re.search("[,;]", value) else r"\s+", value.strip("[]() \r\n"))
+    if not isinstance(value, Iterable):
+        raise UsageError(f"--band-names takes a name or a wavelength for each band, not {value!r}")
+    found = []
+    for name in ("" if item is None else str(item).strip("'\" \r\n\t") for item in value):
+        if stated := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(nm|[uµ]m)?", name, re.IGNORECASE):
+            is_micrometres = stated[2].lower() != "nm" if stated[2] else float(stated[1]) < 100
+            name = f"{float(stated[1]) * (1000 if is_micrometres else 1):.10g}nm"
+        found.append(name)
+    return tuple(found)
+
+
+def parse_weights(value: Any) -> tuple[str, ...]:
+    """Each as `ROLE=NUMBER`, or each as a bare number."""
+    if isinstance(value, Mapping):
+        value = [f"{role}={weight}" for role, weight in value.items()]
+    items = _words(re.sub(r"\s*[=:]\s*", "=", value)) if isinstance(value, str) else value
+    found = []
+    for item in items if isinstance(items, Iterable) else [items]:
+        role, equals, weight = str(item).lower().rpartition("=")
+        found.append(f"{role}{equals}{real_number('weights', as_float(weight), 0, 1e6):g}")
+    if len({"=" in each for each in found}) != 1:
+        raise UsageError(f"--weights takes ROLE=NUMBER pairs, or a number for each role in turn, not {value!r}")
+    return tuple(found)
+
+
+def parse_distance(value: Any) -> str:
+    """`--cloud-buffer`, as text that ends in `m` or `px`."""
+    found = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) *(k?m|px|pixels?)?", str(value).strip().lower())
+    if not found:
+        raise UsageError(f"--cloud-buffer takes metres or pixels, such as 60, 60m or 6px, not {value!r}")
+    unit = found[2] or "m"
+    return f"{float(found[1]) * (1000 if unit == 'km' else 1):.10g}{'px' if unit[0] == 'p' else 'm'}"
+
+
 def parse_bounds(value: Any) -> tuple[float, ...]:
     try:
         west, south, east, north = map(float, _words(value.strip("[]() ")) if isinstance(value, str) else value)

@@ -40,9 +40,11 @@ SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader]
 
 class InfoSettings(TypedDict, total=False):
     bands: str | Sequence[int | str] | None
+    band_names: str | Sequence[str | float | None] | None
     nodata: float | Literal["none"] | None
     mask: RasterLike | Sequence[RasterLike] | None
     clouds: Literal["mask", "keep"]
+    cloud_buffer: float | str | None
     aoi: VectorLike | None
     bounds: str | Sequence[float] | None
     res: float | None
@@ -68,6 +70,7 @@ class FitSettings(InfoSettings, total=False):
     max_iter: int
     reject_sigma: float
     reject: bool
+    weights: str | Mapping[str, float] | Sequence[float] | None
     blur_bands: int | None
     standardize: bool
     distance: Literal["euclidean", "angle"]

@@ -111,3 +111,10 @@ def mnf(cube, valid, count):
     axes = linalg.eigh(np.cov(pixels.T), differences.T @ differences / len(differences) / 2)[1][:, ::-1][:, :count]
     components = (pixels - pixels.mean(axis=0)) @ axes
     return components * np.sign(pixels.sum(axis=1) @ components)
+
+
+def widened(marked, radius):
+    """True within that many pixels of a marked one."""
+    rows, cols = np.indices(marked.shape)
+    near = [(rows - row) ** 2 + (cols - col) ** 2 <= radius**2 for row, col in np.argwhere(marked)]
+    return np.any([marked, *near], axis=0)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import oracle
 from rasterio.transform import from_origin
 from support import make_cube, settled, write_raster
 
@@ -44,7 +45,7 @@ def scl():
     return layer
 
 
-S2_CLEAR = repeated(np.isin(scl(), [2, 4, 5, 6, 7, 11]))
+S2_CLEAR = repeated((scl() > 1) & ~oracle.widened(np.isin(scl(), [3, 8, 9, 10]), 3))
 
 
 def _write_jp2(path, plane, size):

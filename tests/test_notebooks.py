@@ -66,7 +66,7 @@ def test_a_dataset_as_odc_stac_loads_it(array, cube):
     assert assert_classifies(dataset, cube).summary["band_names"] == COLOURS
     clear = np.indices((40, 50))[0] >= 7
     for mask in (dataset.SCL, dataset.SCL == 4):
-        result = assert_classifies(dataset, cube, clear, mask=mask)
+        result = assert_classifies(dataset, cube, clear, mask=mask, cloud_buffer=0)
     assert_same_maps(kmr.apply(result.model, dataset[COLOURS[::-1]], mask=clear), result)
     assert dataset.red.where(result.to_xarray().classes > 0).shape == (1, 40, 50)
     with pytest.raises(kmr.InputError, match="2 times"):

@@ -4,8 +4,9 @@ import click
 
 _COMMON = "output k method distance bands aoi model min_size merge table polygons preview overwrite"
 _SECTIONS = {
-    "Which pixels and bands": "stack mosaic bounds res mask clouds nodata scale offset axes ortho",
-    "Clustering": "blur_bands standardize mnf init init_clip centers seed restarts convergence max_iter",
+    "Which pixels and bands": "stack mosaic bounds res mask clouds cloud_buffer band_names nodata scale offset "
+    "axes ortho",
+    "Clustering": "weights blur_bands standardize mnf init init_clip centers seed restarts convergence max_iter",
     "The reject class": "reject_sigma reject max_reject",
     "Regions": "connectivity merge_scale levels keep_rejects",
     "Further outputs": "format co confidence band_stats simplify rgb",

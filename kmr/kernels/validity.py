@@ -15,7 +15,8 @@ def find_valid(
 
     `limits` has four values per band: the range of its nodata, then the floor and the ceiling of its data. `gaps` is
     empty or a mask per band. A pixel with one value in all bands is fill under `fill_rule` 1 if that is 0 or less, and
-    under 2 if it is 0. Among the pixels that have any data, `missing` counts per band those that lack it.
+    under 2 if it is 0. Under both, so is 9999. Among the pixels that have any data, `missing` counts per band those
+    that lack it.
     """
     bands = len(pixels.offsets)
     with_data = first = 0
@@ -26,6 +27,8 @@ def find_valid(
             kept = bits(load16_clipped(valid, first + i) > 0) & lanes_below(count - i)
             leading = load16(pixels.tile, i)
             fill = bits(leading <= 0) if fill_rule == 1 else bits(leading == 0) if fill_rule else 0
+            if fill_rule:
+                fill |= bits(leading == 9999)
             complete, partial = kept, 0
             for band in range(bands):
                 prefetch(pixels.values, upcoming + i * pixels.col_stride + pixels.ahead[band])

@@ -9,6 +9,7 @@ from kmr.method import paper
 from kmr.method.choose_k import Choice, choose_k
 from kmr.method.linear import Linear
 from kmr.method.paper import Classes
+from kmr.method.say import Say
 from kmr.method.spectra import Spectra
 from kmr.method.standardize import fit_features
 from kmr.options import Options
@@ -41,12 +42,12 @@ class _PaperMethod:
         return choose_k(self.spectra, seed)
 
 
-def prepare_method(stored: Spectra, options: Options, physical: Linear | None) -> Method:
+def prepare_method(stored: Spectra, options: Options, physical: Linear | None, say: Say | None) -> Method:
     """`physical` takes the bands' stored values to those on which distances are to be measured."""
     is_spatial = options.method == "spatial"
     with stored.blocks.monitor.stage("initialise"):
         # The spatial method finds components of its own.
-        spectra = fit_features(stored, replace(options, mnf=None) if is_spatial else options, physical)
+        spectra = fit_features(stored, replace(options, mnf=None) if is_spatial else options, physical, say)
     if not is_spatial:
         return _PaperMethod(spectra)
     from kmr.method.spatial.steps import SpatialMethod

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.scene.picture import COLOURS, band_of, false_colour, true_colour
+from kmr.scene.picture import band_of, false_colour, true_colour
 from kmr.sources.bands import Band
 
 Colour = tuple[int, int, int]
@@ -78,7 +78,7 @@ def looks_of(spectra: Array, bands: Sequence[Band]) -> Array:
     """What each row of physical values should look like on a map, in Oklab."""
     among = range(len(bands))
     spectra = np.maximum(spectra, 0) if spectra.mean() > 0 else spectra - spectra.min()
-    red, green, _, nir = (band_of(colour, bands, among) for colour in COLOURS)
+    red, green, _, nir = (band_of(colour, bands, among) for colour in ("red", "green", "blue", "nir"))
     if len(bands) == 4 and not any(band.wavelength or band.common_name for band in bands):
         # Red and blue come in either order, but both are dark on plants.
         return _by_cover(spectra[:, [0, 2]].mean(axis=1), spectra[:, 1], spectra[:, 3])

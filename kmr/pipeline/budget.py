@@ -9,6 +9,7 @@ from kmr.method.memory import held_throughout, preprocessing_need, steps_need
 from kmr.method.standardize import needs_scaling
 from kmr.outputs.catalogue import wanted_outputs
 from kmr.pipeline.request import Request
+from kmr.pipeline.roles import say_of
 from kmr.platform.limits import available_memory, available_threads
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene, candidate_bands
@@ -49,6 +50,7 @@ def run_need(scene: Scene, request: Request) -> Need:
         or options.distance == "angle"
         or request.model
         or needs_scaling(physical, options)
+        or say_of(scene, candidate_bands([scene]), options)
     ):
         working += preprocessing_need(scene.shape)
     if scene.conversions or options.mnf or (request.model and request.model.classifier.features.projection):

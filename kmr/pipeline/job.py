@@ -13,9 +13,11 @@ from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
 from kmr.method.linear import Linear
 from kmr.method.preprocess import Features
+from kmr.method.say import Say
 from kmr.method.spectra import Spectra
 from kmr.pipeline.budget import plan_budget
 from kmr.pipeline.request import Request
+from kmr.pipeline.roles import say_of
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene, candidate_bands
 from kmr.validity.pixels import SceneLoader
@@ -53,6 +55,10 @@ class Job:
     def physical(self) -> Linear | None:
         """From the first scene's stored values in the used bands to physical ones, if it can say."""
         return BandSet.of(self.scenes[0]).physical(self.selection.bands)
+
+    @property
+    def say(self) -> Say | None:
+        return say_of(self.scenes[0], self.selection.bands, self.request.options)
 
     @property
     def reporting(self) -> Linear:

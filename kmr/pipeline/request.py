@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,9 @@ from kmr.outputs.catalogue import wanted_outputs
 from kmr.outputs.map_formats import MapFormat
 from kmr.parsing import flag
 from kmr.reference.centers import GivenCenters, read_centers
+from kmr.scene.area import OutsideError
 from kmr.scene.masks import MaskFile
-from kmr.scene.matching import Match, in_units_of, numbered_like
+from kmr.scene.matching import LacksBandError, Match, in_units_of, numbered_like, shared_colours
 from kmr.scene.pixel_areas import PixelAreas
 from kmr.scene.scene import Scene, candidate_bands
 from kmr.scene.view import View, make_scene
@@ -103,12 +104,28 @@ class Request:
             scene = replace(scene, bands=tuple(replace(band, scale=1.0, offset=0.0) for band in scene.bands))
         return in_units_of(scene, bands, model.physical)
 
-    def describe_like(self, given: Any, first: Scene) -> Scene:
+    def _describe_like(self, given: Any, first: Scene) -> Scene:
         """A further scene of a fit, with its bands numbered and its values scaled as the first scene's are."""
         match = Match.of(first)
         return in_units_of(
             numbered_like(self._open(given, match), first), match.used, match.band_set.physical(match.used)
         )
+
+    def describe_together(self, givens: Sequence[Any]) -> list[Scene]:
+        """The scenes of a fit, less those outside the area. Of sister sensors, it takes the colours that all have."""
+        scenes: list[Scene] = []
+        for count, given in enumerate(givens, 1):
+            try:
+                scenes.append(self._describe_like(given, scenes[0]) if scenes else self.describe(given))
+            except OutsideError:
+                if not scenes and count == len(givens):
+                    raise
+            except LacksBandError:
+                shared = () if self.options.bands else shared_colours([scenes[0].bands, self.describe(given).bands])
+                if not shared:
+                    raise
+                return replace(self, options=replace(self.options, bands=shared)).describe_together(givens)
+        return scenes
 
     def min_pixels(self, scene: Scene) -> int:
         """`--min-size` for this scene. An area is divided by that of its middle pixel."""
@@ -126,10 +143,7 @@ class Request:
         record = {entry.name: getattr(options, entry.name) for entry in fields(options) if entry.name != "max_reject"}
         return record | {
             "k": "auto" if options.k == "auto" else self.classes,
-            "bands": options.bands and list(options.bands),
-            "bounds": options.bounds and list(options.bounds),
-            "levels": options.levels and list(options.levels),
-            "rgb": options.rgb and list(options.rgb),
+            **{name: list(value) for name, value in record.items() if isinstance(value, tuple)},
             "co": dict(options.co),
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",

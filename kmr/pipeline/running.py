@@ -61,7 +61,7 @@ def segment_scene(
 def fit_scenes(
     scenes: Sequence[Scene], request: Request, progress: Progress | None = None
 ) -> tuple[Model, dict[str, Any]]:
-    """One model from all pixels of all scenes, and a report. All but the first come from `describe_like`."""
+    """One model from all pixels of all scenes, and a report. The scenes come from `describe_together`."""
     with open_job(scenes, request, progress) as job:
         model, classes, _ = _classify(job)
         report = describe_fit(job, classes.run, classes.tally, model)
@@ -97,12 +97,14 @@ def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
     if len(job.scenes) > 1:
         require_one_unit(job)
     given = request.centers.for_scene(scene, job.selection.bands) if request.centers else None
-    method = prepare_method(job.stored, request.options, job.physical)
+    method = prepare_method(job.stored, request.options, job.physical, job.say)
     given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))
     (classes,) = method.classify(request.options, given)
     stored = tally_stored(job, classes.classifier, classes.tally)
     spectra = None if stored is classes.tally else np.nan_to_num(stored.means())
-    model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, scene.units != "stored")
+    # A model's file calls any physical values reflectance, so unscaled radiance is saved as stored values.
+    is_physical = scene.units == "reflectance" or not job.reporting.is_identity
+    model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, is_physical)
     return replace(model, mean_spectra=spectra), classes, stored
 
 

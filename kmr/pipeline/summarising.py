@@ -20,6 +20,8 @@ def describe_fit(job: Job, run: Run | None, tally: Tally, model: Model | None) -
         notes.append(f"used {classes} of the {request.classes} classes: there are no more distinct spectra")
     if run and not run.converged:
         notes.append(f"did not converge in {run.iterations} iterations (--max-iter)")
+    if run and model and model.classifier.features.deviations and (say := job.say) and not request.options.weights:
+        notes.append(f"each role has an equal say ({', '.join(dict.fromkeys(say.roles))}): see --weights")
     rejected = job.valid_pixels - int(tally.counts.sum())
     return FitReport(
         k=classes,

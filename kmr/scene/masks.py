@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from kmr.arrays import Array
 from kmr.errors import IncompleteError, InputError, UsageError
 from kmr.files import names
 from kmr.options import Options
+from kmr.scene.buffer import buffered
 from kmr.scene.scene import Scene
 from kmr.sources.band_names import bands_named
 from kmr.sources.bands import Band
@@ -57,6 +57,11 @@ class MaskFile(NamedTuple):
     def files(self) -> tuple[str, ...]:
         return self.shared.raster.files if self.shared else ()
 
+    @property
+    def is_layer(self) -> bool:
+        """Whether it names a layer of the scene itself."""
+        return isinstance(self.source, str) and _is_layer_name(self.source)
+
     def record(self) -> str:
         """For a summary: the same from any working folder."""
         name = names.shown(self.source) if isinstance(self.source, str) else ""
@@ -66,18 +71,17 @@ class MaskFile(NamedTuple):
             name = os.path.realpath(origin.files[0]) if is_local else origin.identity or origin.name
         return f"{name}:{','.join(f'{value:g}' for value in self.values)}" if self.values else name
 
-    def applied_to(self, scene: Scene, sources: Sequence[Source], options: Options) -> Scene:
+    def applied_to(self, scene: Scene, source: Source, options: Options) -> Scene:
         """`scene` is not yet cropped, since a mask without georeferencing lies on its whole grid."""
-        reading = self.shared or _read(self._raster_for(scene, sources), self.values)
-        label = self.source if isinstance(self.source, str) and _is_layer_name(self.source) else reading.raster.name
+        reading = self.shared or _read(self._raster_for(scene, source), self.values)
+        label = self.source if self.is_layer else reading.raster.name
         return _with_mask(scene, reading, options, f"the mask {os.path.basename(label)} is read as {reading.how}")
 
-    def _raster_for(self, scene: Scene, sources: Sequence[Source]) -> Raster:
-        if _is_layer_name(self.source):
-            layers = [layer for source in sources for layer in source.layers]
-            if not (found := bands_named(self.source, [layer.band for layer in layers])):
+    def _raster_for(self, scene: Scene, source: Source) -> Raster:
+        if self.is_layer:
+            if not (found := bands_named(self.source, source.bands)):
                 raise InputError(f"--mask {self.source} is neither a file nor a layer of {scene.name}")
-            band, open_file, place = layers[found[0]]
+            band, open_file, place = source.layers[found[0]]
             raster = open_file()
             band = replace(raster.bands[place], name=band.name)
             return Raster(raster.origin, (band,), StackReader([(raster.reader, place)], raster.grid))
@@ -99,7 +103,7 @@ def with_own_clouds(scene: Scene, source: Source, options: Options) -> Scene:
             return scene
         raise IncompleteError(f"{error} and so the clouds: --clouds keep does without it") from error
     reader, coding = sky_of_product(raster, str(layer.band.name))
-    note = "" if keeps_clouds else f"clouds are left out by {layer.band.name}: --clouds keep keeps them"
+    note = "" if keeps_clouds else f"clouds are left out (--clouds) by {layer.band.name}"
     return _with_mask(scene, _Reading(raster, Mask(reader, Meaning.SKY), coding.title, coding), options, note)
 
 
@@ -113,9 +117,12 @@ def _with_mask(scene: Scene, reading: _Reading, options: Options, note: str) -> 
     ):
         scene.require_same_grid(raster)
     if options.clouds == "keep" and meaning == Meaning.SKY:
-        meaning = Meaning.KEPT
+        mask = Mask(reader, Meaning.KEPT, raster.name)
+    else:
+        mask, how_far = buffered(Mask(reader, meaning, raster.name), reading.coding, scene, options.cloud_buffer)
+        note += f", widened by {how_far} (--cloud-buffer)" if how_far else ""
     origin = scene.origin.including(raster.origin._replace(notes=(note,) if note else ()))
-    return replace(scene, origin=origin, masks=(*scene.masks, Mask(reader, meaning, raster.name)))
+    return replace(scene, origin=origin, masks=(*scene.masks, mask))
 
 
 def _read(raster: Raster, values: tuple[float, ...]) -> _Reading:

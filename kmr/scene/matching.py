@@ -12,8 +12,8 @@ from kmr.engine.memory import Need
 from kmr.errors import InputError
 from kmr.method.linear import Linear
 from kmr.scene.scene import Scene, candidate_bands
-from kmr.sources.band_names import common_name, is_numbered, name_key
-from kmr.sources.bands import Band
+from kmr.sources.band_names import bands_named, common_name, is_numbered, name_key, role_of
+from kmr.sources.bands import Band, Role, default_bands
 from kmr.sources.missing import is_missing
 from kmr.sources.readers.derived import ConstantReader, Wrapping
 from kmr.sources.readers.reader import Handles, Reader, Window
@@ -21,8 +21,13 @@ from kmr.sources.readers.stack import StackReader
 
 WAVELENGTH_TOLERANCE = 1.0
 """Nanometres: more than a sensor drifts between calibrations, and less than sensors differ."""
+_FEWEST_SHARED = 4
 _COLOUR_TOLERANCE = 0.1
 """The share by which the wavelengths of two bands with one common name may differ."""
+
+
+class LacksBandError(InputError):
+    """A scene has no band to stand for one that is used."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +80,11 @@ class Match(NamedTuple):
     def find(self, bands: Sequence[Band], scene: str) -> tuple[int, ...]:
         """Where the used bands are among these: by common name, else by name, else by wavelength or position."""
         ours = self.band_set
-        colours = [colour or common_name(name) for colour, name in zip(ours.common_names, ours.names, strict=True)]
-        theirs = [band.common_name for band in bands]
-        if "nir08" in colours and "nir08" not in theirs and "nir" not in colours:  # Landsat's one is called either.
-            theirs = ["nir08" if colour == "nir" else colour for colour in theirs]
+        colours = list(map(_colour_key, ours.common_names, ours.names))
+        theirs = [_colour_key(band.common_name, band.name) for band in bands]
+        for wanted, other in (("nir08", "nir"), ("nir", "nir08")):  # Landsat's one is called either.
+            if wanted in colours and wanted not in theirs and other not in colours:
+                theirs = [wanted if colour == other else colour for colour in theirs]
         by_colour = _by_key(self.used, colours, theirs)
         found = (
             by_colour
@@ -113,7 +119,9 @@ class Match(NamedTuple):
                 is_numbered(name) and any(is_numbered(band.name) for band in bands)
             )
             if is_named and not theirs & {name_key(name), colour}:
-                raise InputError(f"{scene} has no band {f'{name} ({colour})' if colour else name}, which {owner} uses")
+                raise LacksBandError(
+                    f"{scene} has no band {f'{name} ({colour})' if colour else name}, which {owner} uses"
+                )
         if len(bands) != len(names):
             raise InputError(f"{scene} has {len(bands)} bands, but {owner} has {len(names)}")
         for index in self.used:
@@ -140,6 +148,19 @@ class Match(NamedTuple):
         if colour and band.common_name and colour != band.common_name and not is_by_colour:
             return f"is {band.common_name}, but {self.owner} has {colour} there"
         return None
+
+
+def _colour_key(colour: str | None, name: str | None) -> str | None:
+    """An index means the same for every sensor, as a colour does."""
+    return colour or common_name(name) or (name_key(name) if role_of(name) == Role.INDEX else None)
+
+
+def shared_colours(sensors: Sequence[Sequence[Band]]) -> tuple[str, ...]:
+    """The common names of the default bands that every sensor has. None if that leaves too few to call them sisters."""
+    colours = [[bands[index].common_name for index in default_bands(bands)] for bands in sensors]
+    fewest = min(colours, key=len)
+    shared = tuple(colour for colour in fewest if colour and all(bands_named(colour, bands) for bands in sensors))
+    return shared if len(shared) >= _FEWEST_SHARED else ()
 
 
 def _by_key(used: Sequence[int], ours: Sequence[str | None], theirs: Sequence[str | None]) -> tuple[int, ...] | None:

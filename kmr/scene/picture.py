@@ -9,8 +9,9 @@ from kmr.sources.bands import Band
 from kmr.sources.source import Source
 
 COLOURS = {"red": (655, 45), "green": (555, 40), "blue": (475, 45), "nir": (850, 100)}
+COLOURS |= {"swir1": (1610, 80), "swir2": (2200, 120)}
 """Nanometres: the middle of each, and how far from that a band may be."""
-_SENTINEL2 = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B08"}
+_SENTINEL2 = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B08", "swir1": "B11", "swir2": "B12"}
 
 
 def band_of(colour: str, bands: Sequence[Band], among: Sequence[int]) -> int | None:

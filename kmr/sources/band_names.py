@@ -23,7 +23,7 @@ _ROLES = {
     r"|(?:solar|sun|view|sensor)[_ -]?(?:zenith|azimuth)",
     Role.THERMAL: r"ST_B\d+|B6_VCID_[12]|TIRS?\d?|thermal(?:[_ ]?(?:ir|infrared|\d))?|LST",
     Role.INDEX: r"[GM]?ND[VWMBS]I|NDRE|EVI2?|NBR2?|[MO]?SAVI2?|LAI|FAPAR",
-    Role.RADAR: r"(?:(?:sigma|gamma|beta)0_)?[VH]{2}(?:_db)?",
+    Role.RADAR: r"radar|(?:(?:sigma|gamma|beta)0_)?[VH]{2}(?:_db)?",
     Role.ELEVATION: r"n?D[EST]M|CHM|SRTM\w{0,3}|elev(?:ation)?",
 }
 """Words that show a role, as a band's name or within a file's."""
@@ -31,10 +31,11 @@ _VAGUER_ROLES = {
     Role.QUALITY: r".*(?:^|_)(?:qa|qc|qual|quality|flags?|mask|contiguity)(?:_.*)?|(?:Summary|Detailed)QA|cs(?:_cdf)?"
     r"|cloud(?:s|less|_?prob\w*|_?shadow|_?score)?|CL[MP]|clear|confidence|udm1|probability",
     Role.AUXILIARY: r".*(?:angles?|zenith|azimuth\w*|incidence|unc(?:ertainty)?|_err(?:or)?)|azimuthal\w*|lat(?:itude)?"
-    r"|lon(?:gitude)?|doy|dayofyear|count|n_?obs|clear_?count",
+    r"|lon(?:gitude)?|auxiliary|doy|dayofyear|count|n_?obs|clear_?count",
     Role.THERMAL: r".*temp(?:erature)?|BT",
+    Role.INDEX: "index",
     Role.ELEVATION: r"(?:canopy_)?height|altitude|slope",
-    Role.REFLECTIVE: r"(?:SR_)?B\d{1,2}A?|sur_refl_b\d+",
+    Role.REFLECTIVE: r"reflective|(?:SR_)?B\d{1,2}A?|sur_refl_b\d+",
 }
 """These count only as a band's whole name."""
 _TRIMMINGS = r"^(?:nbart?|oa)_|_(?:median|mean|min|max|mode|first|last|p\d{1,3})$"
@@ -92,6 +93,21 @@ def identified(band: Band) -> Band:
     level = SURFACE if (band.name or "").upper().startswith("SR_B") else band.level
     is_same = (common, role, level) == (band.common_name, band.role, band.level)
     return band if is_same else replace(band, common_name=common, role=role, level=level)
+
+
+def declared(bands: Sequence[Band], names: Sequence[str], scene: str) -> list[Band]:
+    """The bands as `--band-names` describes them."""
+    names = names[: len(bands)] if not any(names[len(bands) :]) else names
+    if len(names) != len(bands):
+        raise InputError(f"--band-names lists {len(names)}, but {scene} has {len(bands)} bands: name each in turn")
+    found = []
+    for band, name in zip(bands, names, strict=True):
+        if stated := re.fullmatch(r"([\d.]+)nm", name):
+            band = replace(band, wavelength=float(stated[1]), common_name=None, role=Role.UNKNOWN)
+        elif name:
+            band = replace(band, name=name, common_name=None, role=Role.UNKNOWN)
+        found.append(band)
+    return found
 
 
 def level_in(text: str) -> str | None:

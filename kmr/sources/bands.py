@@ -65,6 +65,8 @@ class Band:
     invalid: Invalid | None = None
     is_default: bool = True
     """False for a product's bands that are used only on request."""
+    is_computed: bool = False
+    """True for an index that kmr makes of other bands."""
 
     @property
     def is_measurement(self) -> bool:

@@ -6,17 +6,21 @@ import numpy as np
 
 from kmr.arrays import Array
 from kmr.sources.bands import Band
+from kmr.sources.readers.reader import Reader
 
 _FLOAT_TOLERANCE = 4 * float(np.finfo(np.float32).eps)
 FLOAT_EXTREMES = [float(np.finfo(kind).max) for kind in (np.float32, np.float64)]
 _HUGE = [1e20, 1e30, 9.96921e36, 1e38, *FLOAT_EXTREMES]
 """Customary in climate models, NetCDF and GIS."""
 _LOW = [-999, -9999, -32767, -32768, -99999, -999999, -(2**31) + 1, -(2**31), -(2.0**63)]
-_HIGH = [32767, 65535, 2**31 - 1, 2**32 - 1, 2.0**63, 2.0**64]
+_HIGH = [9999, 32767, 65535, 2**31 - 1, 2**32 - 1, 2.0**63, 2.0**64]
 MARKERS = np.array([*_LOW, *_HIGH, *_HUGE, *(-value for value in _HUGE)])
 ROUNDING = np.where(np.abs(MARKERS) >= 1e20, 1e-3, 0) * np.abs(MARKERS)
 """Huge markers are often typed with few digits."""
 FEWEST_BANDS_FOR_FLAT = 3
+FLAT_MARKER = 9999
+"""Too near real reflectances to tell in one band, but fill where all bands hold it."""
+_SAMPLE_SIDE = 256
 
 
 def is_missing(values: Array, band: Band) -> Array:
@@ -44,6 +48,15 @@ def missing_range(value: float | None, stored: str) -> tuple[float, float]:
         margin = _FLOAT_TOLERANCE * abs(value) if np.isfinite(value) else 0
         return value - margin, value + margin
     return value, value
+
+
+def some_values(layer: Reader, band: Band) -> Array:
+    """A few thousand of a one-band reader's values, less its nodata and zeros. It reads as little as it can."""
+    for window in layer.samples(_SAMPLE_SIDE, most=6):
+        values = layer.read_once(window).ravel()
+        if len(values := values[~is_missing(values, band) & (values != 0)]) > _SAMPLE_SIDE:
+            break
+    return values
 
 
 def is_marker(values: Array) -> Array:

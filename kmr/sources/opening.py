@@ -13,7 +13,7 @@ from kmr.sources.drivers.driver import Driver, Hints, Place
 from kmr.sources.drivers.product import ProductDriver
 from kmr.sources.drivers.raster import RasterDriver
 from kmr.sources.drivers.stac import StacDriver
-from kmr.sources.missions.known import named_by_mission
+from kmr.sources.missions.known import decoded_by_mission, named_by_mission
 from kmr.sources.source import Raster, Source
 
 _OF_ONE_RASTER: tuple[Driver, ...] = ArrayDriver(), CubeDriver(), RasterDriver()
@@ -23,7 +23,7 @@ DRIVERS: tuple[Driver, ...] = ProductDriver(), StacDriver(), *_OF_ONE_RASTER
 
 def open_source(given: Any, hints: Hints) -> Source:
     """A file, a product, an open dataset or an array, from its metadata alone."""
-    return _opened(given, hints, DRIVERS)
+    return decoded_by_mission(_opened(given, hints, DRIVERS))
 
 
 def open_raster(given: Any) -> Raster:

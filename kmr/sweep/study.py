@@ -34,7 +34,8 @@ class Study:
         self.job, self.axes, self.references, self.tolerance = job, axes, references, tolerance
         blocks, bands, options = job.blocks, job.selection.bands, job.request.options
         blocks.monitor.report = None
-        self.sizes = sorted({len(bands) if size == "all" else min(size, len(bands)) for size in axes.blur_bands})[::-1]
+        sizes = ["all"] if job.say else axes.blur_bands  # Unlike bands cannot be averaged.
+        self.sizes = sorted({len(bands) if size == "all" else min(int(size), len(bands)) for size in sizes})[::-1]
         self.convergence = min(axes.convergence, key=lambda percent: abs(percent - Options.convergence))
         """The percentage for the figures that hold it fixed."""
         self._view = pictures.valid_view(blocks, _THUMBNAIL_PIXELS)
@@ -44,14 +45,14 @@ class Study:
         self.score = "disparity"
         """The column that compares a run with the references."""
 
-        method = prepare_method(job.stored, replace(options, blur_bands=None), job.physical)
+        method = prepare_method(job.stored, replace(options, blur_bands=None), job.physical, job.say)
         self.choice = method.choose_k(options.seed)
         starts = [(init, seed) for init in axes.init for seed in range(1 if init == "informed" else axes.seeds)]
         total, done = len(self.sizes) * len(starts) * len(axes.k), itertools.count(1)
         for size in self.sizes:
             if size < len(bands):
                 blocks.apply(Block.drop, method.spectra.features)
-                method = prepare_method(job.stored, replace(options, blur_bands=size), job.physical)
+                method = prepare_method(job.stored, replace(options, blur_bands=size), job.physical, job.say)
             for (init, seed), k in itertools.product(starts, axes.k):
                 self.rows += self._run(method, replace(options, k=k, init=init, seed=seed))
                 if progress:

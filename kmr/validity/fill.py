@@ -7,7 +7,7 @@ import numpy as np
 
 from kmr.arrays import Array
 from kmr.method.median import median
-from kmr.sources.missing import FEWEST_BANDS_FOR_FLAT, FLOAT_EXTREMES, MARKERS, ROUNDING, marker_table
+from kmr.sources.missing import FEWEST_BANDS_FOR_FLAT, FLAT_MARKER, FLOAT_EXTREMES, MARKERS, ROUNDING, marker_table
 from kmr.validity.survey import Survey
 
 _FAR_BELOW, _FAR_ABOVE = 0.5, 2.0
@@ -77,12 +77,12 @@ class Evidence:
 
     def _flat_rule(self) -> int:
         pixels = self.survey.pixels
-        if (
-            self.dtype.itemsize == 1
-            or pixels.shape[1] + self.constant_bands < FEWEST_BANDS_FOR_FLAT
-            or pixels.shape[1] < 2
-        ):
+        if self.dtype.itemsize == 1 or pixels.shape[1] < 2:
             return NO_FLAT
+        if pixels.shape[1] + self.constant_bands < FEWEST_BANDS_FOR_FLAT:
+            # Two bands may both be 0 by chance, but then each is more often 0 alone.
+            _, alone, both = np.bincount((pixels == 0).sum(axis=1), minlength=3)
+            return FLAT_ZERO if 5 * alone <= both else NO_FLAT
         # Where the bands are copies of one another, every pixel is flat, and negative ones may be decibels.
         flat = pixels[(pixels == pixels[:, :1]).all(axis=1), 0]
         is_grey = len(set(flat)) > 2 and len(flat) > 0.9 * np.isfinite(pixels).all(axis=1).sum()
@@ -127,9 +127,8 @@ class Evidence:
 
 def _is_flat(values: Array, rule: int) -> Array:
     first = values[:, 0]
-    return (values == values[:, :1]).all(axis=1) & {NO_FLAT: False, FLAT_UP_TO_ZERO: first <= 0, FLAT_ZERO: first == 0}[
-        rule
-    ]
+    is_suspect = (first == FLAT_MARKER) | (first <= 0 if rule == FLAT_UP_TO_ZERO else first == 0)
+    return (values == values[:, :1]).all(axis=1) & is_suspect & (rule != NO_FLAT)
 
 
 def _bounds(pixels: Array, suspects: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from kmr.arrays import Array
 from kmr.engine.blocks import Block
 from kmr.engine.pixels import as_pixels, tile_dtype
 from kmr.method.valid import store_valid
+from kmr.sources.missing import FLAT_MARKER
 from kmr.validity.fill import Fill
 from kmr.validity.pixels import SceneSource
 
@@ -59,7 +60,7 @@ def mark_valid(block: Block, bands: tuple[int, ...], rules: Rules) -> Census:
     first = np.ascontiguousarray(cube[positions[0]]) if cube.itemsize > 1 else None  # 8 bits have no markers.
     extremes = () if first is None else (float(np.fmin.reduce(first, None)), float(np.fmax.reduce(first, None)))
     may_be_flat = False
-    if first is not None and rules.fill.flat and not min(extremes) > 0:
+    if first is not None and rules.fill.flat and (not min(extremes) > 0 or _has_marker(first, max(extremes))):
         cube, positions = source.stored(block.start, block.stop, bands) if first_only else (cube, positions)
         may_be_flat = _has_flat(first, cube, positions)
     is_complete = gaps is None and not may_be_flat and (first_only or _surely_complete(cube, rules))
@@ -83,8 +84,13 @@ def mark_valid(block: Block, bands: tuple[int, ...], rules: Rules) -> Census:
     return Census(store_valid(block, valid), int(np.count_nonzero(clouded)), with_data, missing, extremes)
 
 
+def _has_marker(first: Array, highest: float) -> bool:
+    return highest >= FLAT_MARKER and bool((first == FLAT_MARKER).any())
+
+
 def _has_flat(first: Array, cube: Array, positions: tuple[int, ...]) -> bool:
-    return bool(((first <= 0) & (first == cube[positions[len(positions) // 2]]) & (first == cube[positions[-1]])).any())
+    may_be = (first <= 0) | (first == FLAT_MARKER)
+    return bool((may_be & (first == cube[positions[len(positions) // 2]]) & (first == cube[positions[-1]])).any())
 
 
 def _surely_complete(cube: Array, rules: Rules) -> bool:

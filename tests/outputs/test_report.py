@@ -9,7 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from products import scl, sentinel2
+from products import S2_CLEAR, scl, sentinel2
 from rasterio.transform import from_origin
 from support import SAMPLES, assert_refused, batch, invoke, make_cube, read_json, read_map, write_raster
 
@@ -78,7 +78,7 @@ def test_a_series_of_products_with_clouds(tmp_path, out):
     kmr.fit(products[0]).save(tmp_path / "m.json")
     batch(tmp_path / "in", "-o", out, "--model", tmp_path / "m.json")
     result = kmr.report(out, out)
-    cover = np.isin(scl(), [3, 8, 9, 10]).sum() / (scl() > 1).sum()
+    cover = 1 - S2_CLEAR.sum() / 4 / (scl() > 1).sum()
     assert [scene["cloud_cover"] for scene in result["scenes"]] == [pytest.approx(cover), 1, pytest.approx(cover)]
     (change,) = result["transitions"]
     assert (change["from_date"][-2:], change["to_date"][-2:]) == ("05", "07")

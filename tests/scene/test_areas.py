@@ -76,7 +76,7 @@ def test_masks_on_other_grids(tmp_path, scene, cube):
     layer = np.full((20, 25), 4, "uint8")
     layer[:3] = 9
     mask = write_raster(tmp_path / "T_SCL_20m.tif", layer, transform=from_origin(500000, 4000000, 60, 60))
-    assert_classifies(scene, cube, ROWS > 6, mask=mask)
+    assert_classifies(scene, cube, ROWS > 8, mask=mask)
     assert_refused(invoke("info", scene, "--mask", write_raster(tmp_path / "part.tif", fine[:9])), 1, "not cover")
 
 

@@ -65,10 +65,10 @@ def test_l1c_clouds_as_a_raster_and_as_outlines(tmp_path):
     layers = np.zeros((3, 8, 10), "uint8")
     layers[0, 0, :2] = layers[1, 1, :2] = layers[2, 5] = 1  # Snow is no cloud.
     clear = ~repeated(layers[:2].any(axis=0))
-    assert_classifies(sentinel2(tmp_path / "new", "1C", clouds=layers), s2_cube(), clear)
+    assert_classifies(sentinel2(tmp_path / "new", "1C", clouds=layers), s2_cube(), clear, cloud_buffer=0)
     ring = "500000 4000000 500120 4000000 500120 3999880 500000 3999880 500000 4000000"
     outlines = f'<Mask xmlns:gml="urn:gml"><gml:Polygon><gml:posList>{ring}</gml:posList></gml:Polygon></Mask>'
-    assert_classifies(sentinel2(tmp_path / "old", "1C", offset=0, clouds=outlines), s2_cube(), clear)
+    assert_classifies(sentinel2(tmp_path / "old", "1C", offset=0, clouds=outlines), s2_cube(), clear, cloud_buffer=0)
 
 
 def test_the_grid_is_that_of_the_finest_used_band(tmp_path):

@@ -44,7 +44,7 @@ def test_one_missing_band_masks_the_pixel(tmp_path, dtype, stored, declared, int
     [
         (3, "uint16", 0, True),
         (6, "float32", -0.005, True),
-        (2, "uint16", 0, False),
+        (2, "uint16", 0, True),
         (6, "uint8", 0, False),
         (6, "int16", 1, False),
     ],

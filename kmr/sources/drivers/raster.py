@@ -22,7 +22,6 @@ from kmr.sources.formats import envi
 from kmr.sources.formats.integrity import HIDES_FAILED_READS, check_archive, check_dataset
 from kmr.sources.formats.tiff import TiffImage
 from kmr.sources.grid import Georeference, Grid
-from kmr.sources.missions.known import decoded_by_mission
 from kmr.sources.readers.derived import ComputedReader
 from kmr.sources.readers.gdal import GdalGapReader, GdalReader, Opener
 from kmr.sources.readers.raw import RawReader
@@ -39,7 +38,7 @@ _CUBE_DRIVERS = ("netCDF", "HDF5", "HDF5Image", "Zarr")
 
 class RasterDriver(Driver):
     def open_place(self, place: Place, hints: Hints) -> Source:
-        return Source.of(decoded_by_mission(open_by_gdal(place, hints)))
+        return Source.of(open_by_gdal(place, hints))
 
     def open_object(self, given: Any, hints: Hints) -> Source | None:
         """An open rasterio dataset. A plain file's is opened again by name, so that many threads can read it."""
@@ -49,7 +48,7 @@ class RasterDriver(Driver):
             if type(given).__name__ == "DatasetReader" and os.path.isfile(given.name) and not given.options:
                 return self.open_place(Place(given.name), hints)
             raster = _describe(given, given.name, Opener(Location(given.name), borrowed=given), None)
-            return Source.of(decoded_by_mission(_stamped(raster, None)))
+            return Source.of(_stamped(raster, None))
 
 
 def open_by_gdal(place: Place, hints: Hints, is_of_product: bool = False) -> Raster:

@@ -69,9 +69,10 @@ def open_items(place: Place, hints: Hints) -> list[Source]:
         forget(place.whole)  # What GDAL remembers may be from an earlier run in this process.
     items = _read_items(place.whole)
     try:
-        return [product_source(_product(item, place.whole), place, hints) for item in items]
+        sources = [product_source(_product(item, place.whole), place, hints) for item in items]
     except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{place.shown} is not a sound STAC item ({type(error).__name__}: {error})") from error
+    return [next(filter(None, (mission.checked(source) for mission in missions())), source) for source in sources]
 
 
 def _read_items(file: str) -> list[dict[str, Any]]:

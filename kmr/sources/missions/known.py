@@ -9,7 +9,7 @@ from dataclasses import replace
 from kmr.sources.band_names import identified, level_in
 from kmr.sources.bands import Band
 from kmr.sources.missions.mission import Mission
-from kmr.sources.source import Raster
+from kmr.sources.source import Source
 
 
 @functools.cache
@@ -28,7 +28,10 @@ def named_by_mission(bands: Sequence[Band], stem: str) -> list[Band]:
     return [identified(replace(band, level=band.level or level) if level else band) for band in bands]
 
 
-def decoded_by_mission(raster: Raster) -> Raster:
-    if not raster.bands[0].name:  # Nothing then shows a mission, and a plain file need not wait for them to load.
-        return raster
-    return next(filter(None, (mission.decoded(raster) for mission in missions())), raster)
+def decoded_by_mission(source: Source) -> Source:
+    """Only 8-bit signed values are known to need it, so other files need not wait for the missions to load."""
+    first = source.layers[0]
+    if first.band.dtype != "int8" or any(layer.open is not first.open for layer in source.layers):
+        return source
+    raster = replace(first.open(), bands=tuple(source.bands))
+    return Source.of(next(filter(None, (mission.decoded(raster) for mission in missions())), raster))

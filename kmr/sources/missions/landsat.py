@@ -50,7 +50,7 @@ class Landsat(Mission):
 
     def listed(self, item: Item, assets: list[Asset]) -> list[Asset] | None:
         stated = re.match(r"landsat[-_ ]?([4-9])|L[COTE]0([4-9])_", item.platform or item.id, re.IGNORECASE)
-        if not stated or item.id.startswith("HLS."):
+        if not stated:
             return None
         if any(name_key(asset.band.name) == "fmask" for asset in assets):  # Others processed it, to their own scales.
             return [

@@ -9,7 +9,7 @@ from kmr.files.access import open_file
 from kmr.sources.bands import Band
 from kmr.sources.grid import Grid
 from kmr.sources.readers.reader import Reader
-from kmr.sources.source import Raster
+from kmr.sources.source import Raster, Source
 
 if TYPE_CHECKING:
     from kmr.sources.formats.containers import Container
@@ -68,6 +68,10 @@ class Mission:
 
     def listed(self, item: Item, assets: list[Asset]) -> list[Asset] | None:
         """If the STAC item is of this mission: its assets, with what the item leaves unsaid or gets wrong."""
+        return None
+
+    def checked(self, source: Source) -> Source | None:
+        """If the STAC item is of this mission, and its pixels belie what it says: the item, put right."""
         return None
 
     def as_cf(self, container: "Container") -> str | None:

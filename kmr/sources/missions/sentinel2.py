@@ -14,8 +14,11 @@ from kmr.files.access import exists
 from kmr.sources.band_names import is_numbered, name_key
 from kmr.sources.bands import Band, Invalid, to_number
 from kmr.sources.grid import Grid
+from kmr.sources.missing import some_values
 from kmr.sources.missions.mission import Asset, Item, Mission, Product, beside, read_metadata
 from kmr.sources.readers.polygons import Outlines, PolygonReader
+from kmr.sources.readers.stack import StackReader
+from kmr.sources.source import Layer, Source
 
 COLOURS = {"B01": "coastal", "B02": "blue", "B03": "green", "B04": "red"}
 COLOURS |= {"B05": "rededge1", "B06": "rededge2", "B07": "rededge3", "B08": "nir", "B8A": "nir08"}
@@ -55,6 +58,26 @@ class Sentinel2(Mission):
         if not is_ours or is_reprocessed:
             return None
         return [asset._replace(band=_listed_band(asset.band, item)) for asset in assets]
+
+    def checked(self, source: Source) -> Source | None:
+        """Some catalogues state the offset of baseline 04.00 for pixels from which they have taken it out."""
+        shifted = [band.invalid is _SATURATED and (band.offset or 0) < 0 for band in source.bands]
+        dark = (layer for layer, is_shifted in zip(source.layers, shifted, strict=True) if is_shifted)
+        if not any(_is_far_below_zero(layer) for layer in dark if layer.band.name in ("B02", "B04")):
+            return None
+        bands = [replace(band, offset=0.0) if own else band for band, own in zip(source.bands, shifted, strict=True)]
+        note = "the item's offset would give reflectances far below 0, so it is taken as 0 unless --offset is given"
+        return replace(source.with_bands(bands), origin=source.origin.noting(note))
+
+
+def _is_far_below_zero(layer: Layer) -> bool:
+    """Atmospheric correction takes dark water a little below 0, but not much of a scene this far."""
+    try:
+        raster = layer.open()
+    except InputError:  # The band may not be wanted.
+        return False
+    values = some_values(StackReader([(raster.reader, layer.place)], raster.grid), layer.band)
+    return bool(len(values) and np.percentile(values, 10) * (layer.band.scale or 1) + (layer.band.offset or 0) < -0.03)
 
 
 def _band(name: str, wavelength: float | None, scale: float, offset: float) -> Band:
