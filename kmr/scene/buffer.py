@@ -113,7 +113,8 @@ def _has_no_fringe(sky: Reader, scene: Scene) -> bool:
 
     They have then been painted over, and a buffer would only lose ground.
     """
-    sky, band = onto(sky, scene.grid, "all"), (scene.chosen or default_bands(scene.bands))[0]
+    sky = onto(sky, scene.grid, "all")
+    band = (scene.chosen or default_bands(scene.bands))[-1]  # A product's last band is coarse, and quick to read.
     for window in sky.samples(_SAMPLE_SIDE, _MOST_SAMPLES):
         codes = sky.read_once(window)[0]
         is_near = widened(codes == CLOUD, 2, 2)

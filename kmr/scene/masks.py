@@ -12,7 +12,6 @@ from kmr.arrays import Array
 from kmr.errors import IncompleteError, InputError, UsageError
 from kmr.files import names
 from kmr.options import Options
-from kmr.scene.buffer import buffered
 from kmr.scene.scene import Scene
 from kmr.sources.band_names import bands_named
 from kmr.sources.bands import Band
@@ -119,6 +118,8 @@ def _with_mask(scene: Scene, reading: _Reading, options: Options, note: str) -> 
     if options.clouds == "keep" and meaning == Meaning.SKY:
         mask = Mask(reader, Meaning.KEPT, raster.name)
     else:
+        from kmr.scene.buffer import buffered
+
         mask, how_far = buffered(Mask(reader, meaning, raster.name), reading.coding, scene, options.cloud_buffer)
         note += f", widened by {how_far} (--cloud-buffer)" if how_far else ""
     origin = scene.origin.including(raster.origin._replace(notes=(note,) if note else ()))

@@ -70,6 +70,18 @@ CASES = [
     ("Filling polygons", "GDAL's rasteriser", MANY_REGIONS, ["--aoi", "coast.fgb"]),
 ]
 
+TOOLCHAIN = "Loading kernels without Numba"
+"""Numba's own cache would at least import Numba and call one stored function, so its figure is a lower bound."""
+NUMBA_START = """
+import numba
+@numba.njit(cache=True)
+def stored(value):
+    return value + 1
+stored(1)
+"""
+REPLACEMENTS["Numba's own cache"] = "import sys; sys.path.append(sys.argv[4] + '/..'); import numba_start"
+CASES += [(TOOLCHAIN, "Numba's own cache", recipe, []) for recipe in (MANY_REGIONS, TILED)]
+
 
 def write_coast(path, scene, vertices=500_000):
     """A ragged outline over most of a scene."""
@@ -83,8 +95,12 @@ def write_coast(path, scene, vertices=500_000):
 
 def main():
     settings = arguments(__doc__)
+    settings.work.mkdir(parents=True, exist_ok=True)
+    (settings.work / "numba_start.py").write_text(NUMBA_START)
     heading("Part", "In its place", "Scene", "kmr, s", "With the library")
     for part, library, recipe, options in CASES:
+        if settings.only and part not in settings.only:
+            continue
         command = [
             "segment",
             recipe.build(settings.data, settings.work),

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kmr.sources.band_names import identified, level_in
+from kmr.sources.band_names import common_name, identified, level_in
 from kmr.sources.bands import Band
 from kmr.sources.missions.mission import Mission
 from kmr.sources.source import Source
@@ -22,7 +22,7 @@ def missions() -> list[Mission]:
 
 def named_by_mission(bands: Sequence[Band], stem: str) -> list[Band]:
     """The bands with their common names, roles and level settled. `stem` is their file's, or their product's ID."""
-    if any(band.name and not band.common_name for band in bands):
+    if any(band.name and not (band.common_name or common_name(band.name)) for band in bands):
         bands = next(filter(None, (mission.named(bands, stem) for mission in missions())), bands)
     level = level_in(stem)
     return [identified(replace(band, level=band.level or level) if level else band) for band in bands]

@@ -13,7 +13,6 @@ from kmr.sources.grid import Grid
 from kmr.sources.missing import is_missing
 from kmr.sources.readers.reader import Handles, Reader, Window
 from kmr.sources.readers.stack import StackReader
-from kmr.sources.readers.warp import Warped
 
 Pooling = Literal["all", "any"] | Sequence[Band]
 """What several finer pixels become. Flags: 1 if all are, or if any is. Bands: their mean, or NaN if any is missing."""
@@ -37,6 +36,8 @@ def onto(reader: Reader, grid: Grid, pooling: Pooling) -> Reader:
         return StackReader([(moved[part], band) for part, band in reader.bands], grid)
     if placement := reader.grid.placement_of(grid):
         return Regridded(reader, grid, placement, pooling)
+    from kmr.sources.readers.warp import Warped
+
     if not isinstance(pooling, str):
         return Warped(reader, grid, 0, "average", pooling)
     return Warped(reader, grid, 0, "min") if pooling == "all" else Warped(reader, grid, 1, "max")
