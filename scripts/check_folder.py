@@ -20,7 +20,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import oracle
 
-from kmr.batch.discovery import find_scenes
+from kmr.finding.discovery import find_scenes
 
 
 def valid_pixels(file, bands, cube):

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from kmr.batch import state
-from kmr.batch.discovery import Found, find_scenes, input_files
-from kmr.batch.searching import read_list
 from kmr.batch.task import Settings
 from kmr.batch.worker import clear_leftovers, dismiss, run_in_child
 from kmr.engine.memory import MEGABYTE, megabytes
 from kmr.errors import InputError, LimitError, OutputError, UsageError
 from kmr.files import names
 from kmr.files.publish import writing
+from kmr.finding.discovery import Found, find_scenes, input_files
+from kmr.finding.searching import read_list
 from kmr.options import Resources, split_settings
 from kmr.pipeline.budget import smallest_need
 from kmr.pipeline.request import Request

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kmr.batch.discovery import Found
 from kmr.errors import InputError
 from kmr.files import names
 from kmr.files.access import exists
 from kmr.files.remote import forget
 from kmr.files.sidecars import files_behind
 from kmr.files.stamps import Stamp, stamp_file
+from kmr.finding.discovery import Found
 from kmr.options import FURTHER_OUTPUTS, Options, Resources
 from kmr.outputs.checks import is_whole
 from kmr.outputs.summary import CLOUDED, Summary, stored_summary

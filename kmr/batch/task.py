@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from kmr.batch import state
-from kmr.batch.discovery import Found
 from kmr.errors import IncompleteError, InputError, LimitError, one_line
 from kmr.files import names
 from kmr.files.publish import BusyError
 from kmr.files.sidecars import sidecars
 from kmr.files.stamps import stamp_file
+from kmr.finding.discovery import Found
 from kmr.model.model import Model
 from kmr.options import FURTHER_OUTPUTS
 from kmr.outputs.map_formats import is_own_map

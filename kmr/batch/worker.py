@@ -15,11 +15,11 @@ import threading
 from typing import Any
 
 from kmr.batch import state
-from kmr.batch.discovery import Found
 from kmr.batch.task import Settings, run_task
 from kmr.errors import OutputError
 from kmr.files.gdal import gdal_session
 from kmr.files.publish import publishing, staging_folder
+from kmr.finding.discovery import Found
 from kmr.platform.limits import OWN_PROCESS
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.batch.worker import serve; serve()"

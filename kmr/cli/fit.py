@@ -18,7 +18,7 @@ def command(scenes: tuple[str, ...], output: str, recursive: bool, stack: bool, 
     SCENES are files, products, folders or globs.
     """
     from kmr.api import fit_and_report
-    from kmr.batch.discovery import find_scenes
+    from kmr.finding.discovery import find_scenes
 
     console = Console.take(settings)
     sources = [found.files for found in find_scenes(scenes, recursive, stack=stack, masks=settings["mask"])]

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from kmr.batch.recognition import Recogniser
-from kmr.batch.searching import expand
-from kmr.batch.stacks import group_stacks
 from kmr.errors import InputError, UsageError
 from kmr.files import names
 from kmr.files.sidecars import files_behind, is_vrt
+from kmr.finding.recognition import Recogniser
+from kmr.finding.searching import expand
+from kmr.finding.stacks import group_stacks
 from kmr.scene.masks import is_template, name_for, split_values
 from kmr.sources.formats import envi
 from kmr.sources.opening import product_driver

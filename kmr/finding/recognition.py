@@ -8,13 +8,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from kmr.batch.searching import is_folder_scene
 from kmr.errors import InputError
 from kmr.files.access import LocalFile
 from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.files.publish import staging_folder
 from kmr.files.sidecars import sidecars
 from kmr.files.standins import Location
+from kmr.finding.searching import is_folder_scene
 from kmr.outputs.map_formats import is_own_map
 from kmr.outputs.summary import model_name, stored_summary, summary_name
 from kmr.sources.formats import envi

@@ -1,0 +1,1 @@
+"""Find the scenes among folders, globs and lists. Start at `discovery`."""
