@@ -30,7 +30,7 @@ from kmr.settings import (
     documented,
 )
 
-_FILE_OPTIONS = {"table": "band_stats", "polygons": "simplify", "preview": None, "co": None}
+_FILE_OPTIONS = {"table": "band_stats", "polygons": "simplify", "preview": None, "co": None, "composite": None}
 """Those that only write a file, each with an option that implies it but also has a use without files."""
 
 
@@ -47,7 +47,7 @@ def segment(
 
     Args:
         scene: A path, an open rasterio dataset, a list of those to stack, an array as (bands, rows, cols), or an
-            xarray DataArray or Dataset.
+            xarray DataArray or Dataset. With `series`: a folder, a list of dates, or an object with a time axis.
         out_dir: Where to write the outputs, within the memory limit. Without it, the maps stay in memory.
         overwrite: Replace existing outputs.
         progress: Called with a stage's name, and the blocks done and in all.
@@ -90,10 +90,14 @@ def fit(
     """Fit one model to every valid pixel of one or more scenes.
 
     Args:
-        scenes: A scene as `segment` takes it, or a list of scenes. A stack is a list within that list.
+        scenes: A scene as `segment` takes it, or a list of scenes. A stack or a series is a list within that list.
         progress: As for `segment`.
     """
     listed: Any = scenes if isinstance(scenes, list | tuple) else [scenes]
+    if settings.get("series"):
+        from kmr.pipeline.observations import holds_dates
+
+        listed = listed if any(map(holds_dates, listed)) else [listed]
     return fit_and_report(listed, progress=progress, **settings)[0]
 
 
@@ -200,6 +204,7 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
         "scene": described.name,
         "driver": ", ".join(dict.fromkeys(described.origin.drivers)) or None,
         "product": described.origin.product,
+        **({"series": described.season.describe()} if described.season else {}),
         "files": list(map(names.shown, described.files)),
         **({"subdatasets": list(described.origin.subdatasets)} if described.origin.subdatasets else {}),
         "rows": described.grid.rows,

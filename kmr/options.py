@@ -16,12 +16,14 @@ from kmr.parsing import (
     parse_bands,
     parse_bounds,
     parse_creation_options,
+    parse_date,
     parse_distance,
     parse_levels,
     parse_masks,
     parse_memory,
     parse_min_size,
     parse_nodata,
+    parse_period,
     parse_ranges,
     parse_rgb,
     parse_weights,
@@ -147,6 +149,12 @@ class Options(_Checked):
     bounds: tuple[float, ...] | None = _parsed("Crop to this box, in the scene's CRS.", '"W S E N"', parse_bounds)
     res: float | None = _real(None, "The pixel size, in the units of the scene's CRS.", 1e-12, 1e12, "SIZE")
     mosaic: bool = _option(False, "The files are tiles of one scene.")
+    series: bool = _option(False, "The scenes are dates of one place, which are composited into one scene.")
+    start: str | None = _option(None, "The first day of the season.", "DATE", parse_date)
+    end: str | None = _option(None, "The last day of the season.", "DATE", parse_date)
+    period: str | None = _parsed(
+        "Each has the median of its clear dates.  [default: month]", "month|all|16d", parse_period
+    )
     ortho: bool = _option(False, "Put an EMIT swath on the ground, through its own lookup table.")
     axes: str | None = _parsed("The order of a cube's axes, where the file does not say.", "y,x,band", parse_axes)
     scale: float | None = _real(
@@ -172,6 +180,7 @@ class Options(_Checked):
     )
     format: str = _one_of("Of both maps.", "GTiff", "COG", "ENVI")
     co: Mapping[str, str] = _parsed("A GDAL creation option.", "NAME=VALUE", parse_creation_options, (), repeats=True)
+    composite: bool = _output("Write a series' composite, and each pixel's count of clear dates.")
     confidence: bool = _output("Write how clearly each pixel belongs to its class, from 0 to 100.")
     table: bool = _output("Write a CSV row per region, and one per class with its area.")
     band_stats: bool = _output("Write the table with each band's mean and standard deviation.")
@@ -204,6 +213,13 @@ class Options(_Checked):
             object.__setattr__(self, "merge", "auto")
         if self.centers is not None and (self.k == "auto" or self.init != Options.init):
             raise UsageError("--centers sets the classes and their start: drop -k auto and --init")
+        for name in ("start", "end", "period", "composite"):
+            if getattr(self, name) and not self.series:
+                raise UsageError(f"{flag(name)} has no effect without --series")
+        if self.series and self.mosaic:
+            raise UsageError("--series joins the tiles of each date by itself: drop --mosaic")
+        if self.start and self.end and self.start > self.end:
+            raise UsageError(f"--start {self.start} is after --end {self.end}")
         if self.weights and (self.mnf or self.method == "spatial"):
             raise UsageError("--weights has no effect with --mnf or --method spatial, which weigh bands by their noise")
         if self.keep_rejects and not self.merges:
@@ -251,6 +267,10 @@ PIXEL_OPTIONS = (
     "bounds",
     "res",
     "mosaic",
+    "series",
+    "start",
+    "end",
+    "period",
     "ortho",
     "axes",
     "scale",

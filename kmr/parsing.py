@@ -1,5 +1,8 @@
 """Check the values of options, as typed on a command line or passed from Python."""
 
+import calendar
+import contextlib
+import datetime
 import math
 import numbers
 import os
@@ -130,6 +133,26 @@ def parse_distance(value: Any) -> str:
         raise UsageError(f"--cloud-buffer takes metres or pixels, such as 60, 60m or 6px, not {value!r}")
     unit = found[2] or "m"
     return f"{float(found[1]) * (1000 if unit == 'km' else 1):.10g}{'px' if unit[0] == 'p' else 'm'}"
+
+
+def parse_date(name: str, value: Any) -> str:
+    """As YYYY-MM-DD. A month or a year stands for its first day or, for `--end`, its last."""
+    text = str(value).strip()
+    found = re.fullmatch(r"(\d{4})(?:[-/.]?(\d\d?)(?:[-/.]?(\d\d?)(?:[T ]\d.*)?)?)?", text)
+    with contextlib.suppress(ValueError):
+        if found:
+            year, month = int(found[1]), int(found[2] or (12 if name == "end" else 1))
+            day = int(found[3] or (calendar.monthrange(year, month)[1] if name == "end" else 1))
+            return datetime.date(year, month, day).isoformat()
+    raise UsageError(f"{flag(name)} takes a date such as 2023-04-01 or 2023-04, not {text!r}")
+
+
+def parse_period(value: Any) -> str:
+    """`month`, `all`, or a number of days in the form `16d`."""
+    found = re.fullmatch(r"(month|all)(?:ly)?|0*([1-9]\d{0,3}) ?(?:d|days?)?", str(value).strip().lower())
+    if not found:
+        raise UsageError(f"--period takes month, all or a number of days such as 16d, not {value!r}")
+    return found[1] or f"{found[2]}d"
 
 
 def parse_bounds(value: Any) -> tuple[float, ...]:

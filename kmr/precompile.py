@@ -10,6 +10,7 @@ import numpy as np
 
 from kmr.api import segment
 from kmr.errors import OutputError, has_extra
+from kmr.files.gdal import gdal_session, open_dataset
 from kmr.kernels.toolchain.cache import cache_directory, make_cache_directory
 
 
@@ -46,10 +47,27 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
             with tempfile.TemporaryDirectory() as scratch:
                 segment(values.astype(dtype), scratch, method="spatial", standardize=standardize, confidence=True)
             segment(values.astype(dtype), mnf=2, standardize=standardize)
+        with tempfile.TemporaryDirectory() as scratch:
+            segment(_season(values.astype(dtype), scratch), series=True)
         # Only a larger scene of many bands is sketched.
         for k in (5, 255):
             segment(sketched.astype(dtype), k=k, init="random", max_iter=2, min_size=2)
         yield dtype
+
+
+def _season(values: np.ndarray, folder: str) -> str:
+    """A folder with two dates."""
+    bands, rows, cols = values.shape
+    for month in (1, 2):
+        path = os.path.join(folder, f"2020-0{month}-01.tif")
+        with (
+            gdal_session("cannot write a scene"),
+            open_dataset(
+                path, "w", driver="GTiff", width=cols, height=rows, count=bands, dtype=values.dtype
+            ) as dataset,
+        ):
+            dataset.write(values)
+    return folder
 
 
 def _sketched_scene() -> np.ndarray:

@@ -3,6 +3,7 @@
 Editors read these classes. For `help()`, `documented` spells them out with the defaults and help of `kmr.options`.
 """
 
+import datetime
 import inspect
 import os
 import typing
@@ -35,7 +36,7 @@ class Geographic(Protocol):
 
 VectorLike: TypeAlias = PathLike | Geographic
 RasterLike: TypeAlias = PathLike | DatasetReader | np.ndarray | Labelled
-SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader]
+SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader | Labelled]
 
 
 class InfoSettings(TypedDict, total=False):
@@ -49,6 +50,10 @@ class InfoSettings(TypedDict, total=False):
     bounds: str | Sequence[float] | None
     res: float | None
     mosaic: bool
+    series: bool
+    start: str | datetime.date | None
+    end: str | datetime.date | None
+    period: str | None
     ortho: bool
     axes: str | Sequence[str] | None
     scale: float | None
@@ -90,6 +95,7 @@ class ApplySettings(LegendSettings, total=False):
     levels: str | Sequence[float] | None
     format: Literal["GTiff", "COG", "ENVI"]
     co: Mapping[str, str] | Sequence[str]
+    composite: bool
     confidence: bool
     table: bool
     band_stats: bool

@@ -1,4 +1,4 @@
-"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube, their true edges and labelled points.
+"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube, a season, edges and labelled points.
 
 Usage: python scripts/make_sample_data.py [DIR]
 """
@@ -14,6 +14,7 @@ SIDE = 128
 WAVELENGTHS = np.linspace(420, 2400, 60).round()
 BROAD_BANDS = {"blue": 480, "green": 560, "red": 655, "nir": 865, "swir1": 1610, "swir2": 2200}
 NAMES = "water", "forest", "crop", "bare soil", "stubble", "road"
+CROPS = "water", "forest", "wheat", "maize", "grass", "road"
 GRID = {"crs": "EPSG:32633", "transform": from_origin(364000, 5808000, 10, 10), "width": SIDE, "height": SIDE}
 
 
@@ -46,6 +47,30 @@ def land_cover(random):
     cover[np.abs(across - 54) < 1.2] = 5
     cover[np.abs(cols - 34 - 13 * np.sin(rows / 17) - 0.1 * rows) < 4.5 + smooth_noise(random, 30)] = 0
     return cover
+
+
+def write_season(folder, cover):
+    """Six cloudy dates in four bands. Wheat and maize look alike in June, and grass and maize in July."""
+    random, cover = np.random.default_rng(2023), cover[::2, ::2]
+    grid = GRID | {"transform": from_origin(364000, 5808000, 20, 20), "width": SIDE // 2, "height": SIDE // 2}
+    spectra = np.array([np.average(materials(), axis=1, weights=dip(nm, 35)) for nm in (480, 560, 655, 865)]).T
+    greenness = {2: [0.5, 0.9, 0.7, 0.1, 0, 0.1], 3: [0, 0.1, 0.7, 0.9, 1, 0.6], 4: [0.8, 0.9, 0.5, 0.9, 0.6, 0.8]}
+    folder.mkdir(exist_ok=True)
+    for step, month in enumerate(range(4, 10)):
+        own = spectra.copy()
+        for kind, course in greenness.items():
+            own[kind] = course[step] * spectra[2] + (1 - course[step]) * spectra[3]
+        cube = own[cover].transpose(2, 0, 1) * (1 + 0.03 * smooth_noise(random, 8)[::2, ::2])
+        cloud = smooth_noise(random, 40)[::2, ::2] - 1
+        cube += (0.6 - cube) * (3 * cloud + 0.2).clip(0, 1) + random.normal(0, 0.003, cube.shape)
+        layers = np.array([*(cube * 10000).clip(1).round(), np.where(cloud > 0, 9, 4)], "uint16")
+        path = folder / f"farm_2023-{month:02}-{random.integers(5, 25):02}.tif"
+        with rasterio.open(path, "w", count=5, dtype="uint16", compress="deflate", predictor=2, **grid) as file:
+            file.descriptions, file.scales = ("B02", "B03", "B04", "B08", "SCL"), (1e-4,) * 4 + (1,)
+            file.write(layers)
+    places = [place for kind in range(len(CROPS)) for place in random.choice(np.argwhere(cover == kind), 10, False)]
+    rows = ("{:.0f},{:.0f},{}\n".format(*xy(grid["transform"], *place), CROPS[cover[*place]]) for place in places)
+    (folder.parent / "season_points.csv").write_text("x,y,crop\n" + "".join(rows))
 
 
 def main(folder):
@@ -91,6 +116,7 @@ def main(folder):
         places = [place for kind in range(len(NAMES)) for place in random.choice(np.argwhere(cover == kind), 15, False)]
         rows = ("{:.0f},{:.0f},{}\n".format(*xy(GRID["transform"], *place), NAMES[cover[*place]]) for place in places)
         (folder / name).write_text("x,y,cover\n" + "".join(rows))
+    write_season(folder / "season", cover)
 
 
 if __name__ == "__main__":

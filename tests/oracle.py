@@ -118,3 +118,15 @@ def widened(marked, radius):
     rows, cols = np.indices(marked.shape)
     near = [(rows - row) ** 2 + (cols - col) ** 2 <= radius**2 for row, col in np.argwhere(marked)]
     return np.any([marked, *near], axis=0)
+
+
+def composite(cubes, clear, periods, count):
+    """Each period's median of the clear dates, interpolated in time, as (periods x bands, rows, cols)."""
+    cubes, periods = np.asarray(cubes, float), np.asarray(periods)
+    out = np.full((count, *cubes.shape[1:]), np.nan)
+    for row, col in np.argwhere(np.any(clear, axis=0)):
+        seen = np.asarray(clear)[:, row, col]
+        known = np.unique(periods[seen])
+        medians = np.array([np.median(cubes[seen & (periods == each), :, row, col], axis=0) for each in known])
+        out[:, :, row, col] = np.transpose([np.interp(range(count), known, band) for band in medians.T])
+    return out.reshape(-1, *cubes.shape[2:])

@@ -19,6 +19,7 @@ from kmr.files import names
 from kmr.files.publish import writing
 from kmr.finding.discovery import Found, find_scenes, input_files
 from kmr.finding.searching import read_list
+from kmr.finding.series import find_series
 from kmr.options import Resources, split_settings
 from kmr.pipeline.budget import smallest_need
 from kmr.pipeline.request import Request
@@ -58,7 +59,10 @@ class Batch:
         if request.options.mosaic:
             raise UsageError("--mosaic makes one scene of all the files: use kmr segment")
         entries = [*inputs, *(read_list(list_file) if list_file else ())]
-        found = find_scenes(entries, recursive, request.files, out_dir, stack, request.options.mask)
+        if request.options.series:
+            found = find_series(entries, recursive, request.files, out_dir, request.options.mask)
+        else:
+            found = find_scenes(entries, recursive, request.files, out_dir, stack, request.options.mask)
         self.scenes = [scene for scene in found if scene.shard(count) == index]
         protected = state.like_outputs([*input_files(found), *filter(None, [list_file])])
         planner = state.Planner(Path(out_dir), request.record(), overwrite, request.shared_inputs, protected)

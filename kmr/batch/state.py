@@ -24,7 +24,9 @@ from kmr.sources.opening import product_driver
 
 _DEFAULTS = Request(Options(), Resources()).record()
 """What a summary that predates an option was made with."""
-_LIKE_AN_OUTPUT = re.compile(r"(.*)_(?:classes|regions|levels|confidence|preview|model|summary)\.[^/]*", re.DOTALL)
+_LIKE_AN_OUTPUT = re.compile(
+    r"(.*)_(?:classes|regions|levels|confidence|composite|clear|preview|model|summary)\.[^/]*", re.DOTALL
+)
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
 OUTSIDE = "outside"
@@ -100,7 +102,7 @@ class Planner:
         stems = [*found.stems, "stack"] if len(found.files) > 1 else found.stems
         for folder in dict.fromkeys([home, *self._earlier_homes(found.path)]):
             for stem in stems:
-                if (summary := stored_summary(folder, stem)) and any(_is_of(summary, path) for path in found.files):
+                if (summary := stored_summary(folder, stem)) and _describes(summary, found):
                     return folder, stem, summary
                 taken |= {stem} if summary and folder == home else set()
         if self.protected:
@@ -122,7 +124,7 @@ class Planner:
             return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
         if summary.stacked_files > len(found.files):
             return OTHER_OPTIONS, "made from more files: pass --overwrite to replace it"
-        if self._has_changed(summary.inputs, found.files):
+        if self._has_changed(summary.inputs, found.inputs):
             return PENDING, "its input changed"
         if any(asked[name] and not stored[name] for name in FURTHER_OUTPUTS):
             return PENDING, "outputs are missing"
@@ -152,6 +154,12 @@ class Planner:
         except InputError:  # The run will name the cause.
             return True
         return not by_name.keys() <= {os.path.basename(stamp["path"]) for stamp in stamps}
+
+
+def _describes(summary: Summary, found: Found) -> bool:
+    """A series is known by its folder too, since its dates come and go."""
+    is_same_folder = bool(found.dates) and summary.source == names.identity(found.path)
+    return is_same_folder or any(_is_of(summary, path) for path in found.inputs)
 
 
 def _is_of(summary: Summary, path: str) -> bool:

@@ -51,7 +51,7 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
     plan = settings.planner.plan(found)
     if plan.status != state.PENDING:
         return plan.report()
-    local = [names.outer_file(path) for path in found.files if not names.is_remote(names.absolute(path))]
+    local = [names.outer_file(path) for path in found.inputs if not names.is_remote(names.absolute(path))]
     stamps = [stamp_file(file) for path in local for file in (path, *sidecars(path))]
     try:
         try:
@@ -59,7 +59,7 @@ def run_task(settings: Settings, found: Found) -> state.Status | None:
         except OutsideError as error:
             return plan.report(state.OUTSIDE, one_line(error))
         except InputError as error:
-            if isinstance(error, IncompleteError) and product_driver(found.path) and _is_arriving(found.path):
+            if isinstance(error, IncompleteError) and any(map(_is_arriving, filter(product_driver, found.inputs))):
                 return plan.report(state.INCOMPLETE, f"still arriving: {one_line(error)}")
             _require_settled(found.path, stamps)
             raise

@@ -15,13 +15,18 @@ from kmr.cli.sections import Command
 def command(scenes: tuple[str, ...], output: str, recursive: bool, stack: bool, **settings: Any) -> None:
     """Fit one legend to many scenes, for use with --model.
 
-    SCENES are files, products, folders or globs.
+    SCENES are files, products, folders or globs. With --series, each folder is a series.
     """
     from kmr.api import fit_and_report
     from kmr.finding.discovery import find_scenes
+    from kmr.finding.series import find_series
 
     console = Console.take(settings)
-    sources = [found.files for found in find_scenes(scenes, recursive, stack=stack, masks=settings["mask"])]
+    if settings["series"]:
+        found = find_series(scenes, recursive, masks=settings["mask"])
+    else:
+        found = find_scenes(scenes, recursive, stack=stack, masks=settings["mask"])
+    sources = [each.files for each in found]
     with console.progress() as progress:
         report = fit_and_report(sources, output, progress=progress, **settings)[1]
     console.notes(report)

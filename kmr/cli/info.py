@@ -22,7 +22,7 @@ def command(scene: tuple[str, ...], stack: bool, **settings: Any) -> None:
     console = Console.take(settings)
     try:
         with console.progress() as progress:
-            found = kmr.info(shared.one_scene(scene, stack, settings["mosaic"]), progress=progress, **settings)
+            found = kmr.info(shared.one_scene(scene, stack, settings), progress=progress, **settings)
         lines = _lines(found, console.verbose)
     except ContainerError as container:
         found = {"scene": container.name, "subdatasets": container.subdatasets}

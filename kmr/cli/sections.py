@@ -6,6 +6,7 @@ _COMMON = "output k method distance bands aoi model min_size merge table polygon
 _SECTIONS = {
     "Which pixels and bands": "stack mosaic bounds res mask clouds cloud_buffer band_names nodata scale offset "
     "axes ortho",
+    "A season": "series start end period composite",
     "Clustering": "weights blur_bands standardize mnf init init_clip centers seed restarts convergence max_iter",
     "The reject class": "reject_sigma reject max_reject",
     "Regions": "connectivity merge_scale levels keep_rejects",

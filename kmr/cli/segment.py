@@ -15,7 +15,7 @@ from kmr.cli.sections import Command
 def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -> None:
     """Segment one scene into a class map and a region map."""
     console = Console.take(settings)
-    source = shared.one_scene(scene, stack, settings["mosaic"])
+    source = shared.one_scene(scene, stack, settings)
     with console.progress() as progress:
         result = kmr.segment(source, output, progress=progress, **settings)
     summary = result.summary

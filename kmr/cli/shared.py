@@ -88,12 +88,14 @@ reporting = options(
 )
 
 
-def one_scene(paths: tuple[str, ...], is_stack: bool, is_mosaic: bool) -> list[str]:
+def one_scene(paths: tuple[str, ...], is_stack: bool, given: dict[str, Any]) -> list[str]:
+    """`given` are the command's other options."""
+    is_mosaic = given["mosaic"]
     if is_stack and is_mosaic:
         raise UsageError("--stack joins bands and --mosaic joins tiles: give one of them")
-    if len(paths) > 1 and not (is_stack or is_mosaic):
+    if len(paths) > 1 and not (is_stack or is_mosaic or given["series"]):
         raise UsageError(
-            f"got {len(paths)} files: add --stack if they are one scene's bands or --mosaic if they are its tiles, "
-            "or use kmr batch"
+            f"got {len(paths)} files: add --stack if they are one scene's bands, --mosaic if they are its tiles "
+            "or --series if they are its dates, or use kmr batch"
         )
     return list(paths)

@@ -24,7 +24,7 @@ def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -
     console = Console.take(settings)
     axes = SweepAxes(**{entry.name: settings.pop(entry.name) for entry in fields(SweepAxes)})
     with console.progress("run") as progress:
-        result = sweep(shared.one_scene(scene, stack, settings["mosaic"]), output, axes, progress=progress, **settings)
+        result = sweep(shared.one_scene(scene, stack, settings), output, axes, progress=progress, **settings)
     console.notes(result)
     console.say(
         f"{result['scene']}: {plural(len(result['rows']), 'setting')}, recommended K = {result['recommended_k']}"

@@ -23,7 +23,7 @@ from kmr.sources.stems import dataset_stem, is_named_whole
 @dataclass(frozen=True)
 class Found:
     files: tuple[str, ...]
-    """One, or the bands of a stack."""
+    """One, the bands of a stack, or the folder of a series."""
     folder: str
     """Where its outputs go, within the output folder."""
     stems: tuple[str, ...]
@@ -32,6 +32,13 @@ class Found:
     """How many of those another scene of the batch would want too."""
     key: str
     """What decides its shard. It depends on no other scene, and not on where a searched folder is mounted."""
+
+    dates: tuple[str, ...] = ()
+    """If it is a series, the files of that."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.dates or self.files
 
     @property
     def path(self) -> str:
@@ -62,7 +69,7 @@ def find_scenes(
     if own_masks := set(map(_identity, owned)):
         keys = {path: key for path, key in keys.items() if _identity(path) not in own_masks}
     groups = _grouped(keys, stems, stack)
-    places = [(_folder_under(top, files[0]), _stem_choices(files[0], stem)) for files, stem, _ in groups]
+    places = [(folder_under(top, files[0]), stem_choices(files[0], stem)) for files, stem, _ in groups]
     wanted = Counter((folder, stem.lower()) for folder, choices in places for stem in choices[:-1])
     found = [
         Found(files, folder, choices, sum(wanted[folder, stem.lower()] > 1 for stem in choices[:-1]), key)
@@ -86,7 +93,7 @@ def _search(
                 roots.append(os.path.dirname(os.path.abspath(path)))
             if scene and (identity := _identity(scene)) not in seen:
                 seen.add(identity)
-                keys[scene] = _named_key(scene) if root is None else os.path.relpath(scene, root)
+                keys[scene] = named_key(scene) if root is None else os.path.relpath(scene, root)
         if root is not None:
             roots.append(os.path.abspath(root))
     if has_named and not has_searched and not keys:
@@ -109,7 +116,7 @@ def _grouped(keys: dict[str, str], stems: dict[str, str], stack: bool) -> list[t
 
 def input_files(scenes: Iterable[Found]) -> Iterable[str]:
     """The local files that the scenes are made of, as far as their names and VRTs tell."""
-    for path in (path for scene in scenes for path in scene.files):
+    for path in (path for scene in scenes for path in scene.inputs):
         whole = names.absolute(path)
         yield names.outer_file(whole)
         if is_vrt(whole) and not names.is_remote(whole):
@@ -121,7 +128,7 @@ def _identity(path: str) -> str:
     return os.path.realpath(path) if os.path.exists(path) else names.identity(path)
 
 
-def _named_key(path: str) -> str:
+def named_key(path: str) -> str:
     """The same from any working folder. A URL that ends in a file's name counts without its query, signed or not."""
     if os.path.lexists(path):
         folder, name = os.path.split(path.rstrip("/"))
@@ -137,7 +144,7 @@ def _stem(path: str) -> str:
     return dataset_stem(path, bool(header and is_named_whole(path, header)))
 
 
-def _stem_choices(path: str, stem: str) -> tuple[str, ...]:
+def stem_choices(path: str, stem: str) -> tuple[str, ...]:
     extension = "".join(
         char if char.isalnum() else "_" for char in os.path.splitext(names.shown(names.file_of(path)))[1]
     )
@@ -145,5 +152,5 @@ def _stem_choices(path: str, stem: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([stem, stem + extension, f"{stem}_{digest}"]))
 
 
-def _folder_under(top: str, path: str) -> str:
+def folder_under(top: str, path: str) -> str:
     return os.path.relpath(os.path.dirname(os.path.abspath(path)), top) if top and os.path.exists(path) else "."

@@ -29,7 +29,8 @@ _OTHER_SUFFIXES = re.compile(
     re.IGNORECASE,
 )
 _OUTPUT_NAME = re.compile(
-    r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|(?:levels|confidence)\.tif|preview\.png|regions\.gpkg)", re.DOTALL
+    r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|(?:levels|confidence|composite|clear)\.tif|preview\.png|regions\.gpkg)",
+    re.DOTALL,
 )
 
 

@@ -42,7 +42,9 @@ class _PaperMethod:
         return choose_k(self.spectra, seed)
 
 
-def prepare_method(stored: Spectra, options: Options, physical: Linear | None, say: Say | None) -> Method:
+def prepare_method(
+    stored: Spectra, options: Options, physical: Linear | None, say: Say | None, has_periods: bool
+) -> Method:
     """`physical` takes the bands' stored values to those on which distances are to be measured."""
     is_spatial = options.method == "spatial"
     with stored.blocks.monitor.stage("initialise"):
@@ -52,4 +54,4 @@ def prepare_method(stored: Spectra, options: Options, physical: Linear | None, s
         return _PaperMethod(spectra)
     from kmr.method.spatial.steps import SpatialMethod
 
-    return SpatialMethod(spectra, options, physical)
+    return SpatialMethod(spectra, options, physical, has_periods)

@@ -20,6 +20,10 @@ class Say(NamedTuple):
     is_one_plain_file: bool
     """Whoever made such a file may have scaled its layers on purpose."""
 
+    def of_bands(self, places: list[int]) -> "Say":
+        roles, weights = tuple(self.roles[n] for n in places), tuple(self.weights[n] for n in places)
+        return Say(roles, weights, tuple(self.is_optical[n] for n in places), self.is_one_plain_file)
+
     def deviations(self, own: Array) -> Array | None:
         """What to divide each band by, given their `own` deviations. None if they are best left as they are.
 

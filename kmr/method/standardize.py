@@ -46,7 +46,8 @@ def needs_scaling(physical: Linear | None, options: Options) -> bool:
 
 
 def _weighed(blocks: Blocks, features: Features, physical: Linear | None, say: Say, options: Options) -> Features:
-    """With each role given its say."""
+    """With each role given its say. Each run of blurred bands has one role."""
+    say = say.of_bands(features.bounds[:-1].tolist())
     scaled = replace(features, scaling=None if not physical or physical.is_identity else physical)
     means, own = _moments(blocks, scaled)
     units = np.where(own > 0, own, 1) if options.standardize else np.ones(len(own))

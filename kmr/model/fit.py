@@ -13,6 +13,7 @@ from kmr.method.regroup import Regrouping, Split
 from kmr.model.legend import Entry, Legend
 from kmr.model.palette import choose_colours, looks_of
 from kmr.scene.matching import BandSet
+from kmr.scene.season import Season
 from kmr.sources.bands import Band
 
 
@@ -31,6 +32,9 @@ class Fit:
     mean_spectra: Array | None = None
     """A row of stored values for each cluster, where the centers are not that."""
 
+    season: Season | None = None
+    """If it was fitted on a series with several periods."""
+
     @property
     def k(self) -> int:
         return self.classifier.classes
@@ -47,8 +51,17 @@ class Fit:
     @functools.cached_property
     def legend(self) -> Legend:
         spectra, names = self.class_spectra, [entry.name for entry in self.classes]
-        looks = None if spectra is None else looks_of(spectra, self.used_bands)
+        looks = None if spectra is None else looks_of(*self._as_of_one_date(spectra))
         return Legend.of(names, choose_colours(names, [entry.colour for entry in self.classes], looks))
+
+    def _as_of_one_date(self, spectra: Array) -> tuple[Array, list[Band]]:
+        """Spectra and their bands. Those of a season are averaged over its periods."""
+        bands = self.used_bands
+        if not self.season:
+            return spectra, bands
+        own = np.array(self.classifier.features.bands) % len(self.season.bands)
+        kinds, firsts = np.unique(own, return_index=True)
+        return np.column_stack([spectra[:, own == n].mean(axis=1) for n in kinds]), [bands[n] for n in firsts]
 
     @property
     def used_bands(self) -> list[Band]:

@@ -15,6 +15,7 @@ from kmr.model.fit import Fit
 from kmr.model.sections import (
     read_legend,
     read_projection,
+    read_season,
     read_spatial,
     read_splits,
 )
@@ -39,7 +40,7 @@ def read_model(path: str, kind: type[F]) -> F:
 
 
 def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
-    """An older model's JSON as today's release would write it. Versions 3 and 4 only added optional sections."""
+    """An older model's JSON as today's release would write it. Versions 3 to 5 only added optional sections."""
     if document["format_version"] == 1:
         document = {**document, "units": "stored", "is_scaled": False}
         count, used = len(document["scales"]), Fields(document).distinct
@@ -102,6 +103,8 @@ def _from_document(document: dict[str, Any], kind: type[F]) -> F:
     classifier = Classifier(features, tie_order=tie_order, spatial=spatial, **(stated := fitted(document)))
     nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
     model = kind(classifier, band_set, nodata, document["units"] == "reflectance")
+    if "season" in document:
+        model = replace(model, season=read_season(document["season"], count))
     if model.to_reported.is_identity:
         return model
     computed = fitted(document["as_computed"]) if document.get("as_computed") else None

@@ -1,5 +1,6 @@
 """The optional sections of a model's JSON, each written and read back."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,8 @@ from kmr.method.regroup import Split, count_clusters, live_centers
 from kmr.model.fields import LARGEST, Fields
 from kmr.model.legend import Entry, clean_name, joined_by_name
 from kmr.model.palette import as_hex, from_hex
-from kmr.options import MAX_CLASSES
+from kmr.options import MAX_BANDS, MAX_CLASSES
+from kmr.scene.season import Date, Season
 
 
 def write_projection(projection: Projection) -> dict[str, Any]:
@@ -50,6 +52,21 @@ def read_spatial(section: dict[str, Any], bands: int, tie_order: Array) -> Spati
     centers = fields.numbers("centers", (classes, len(whitening.axes)), -LARGEST, LARGEST)
     radii = None if section["radii"] is None else fields.numbers("radii", (classes,), 0)
     return SpatialRule(smoother, Classifier(smoother.features(whitening), centers, centers, radii, tie_order))
+
+
+def write_season(season: Season) -> dict[str, Any]:
+    periods = {"start": season.start.isoformat(), "period": season.period, "periods": season.count}
+    return periods | {"date_bands": _from_1(season.bands), "date_band_count": season.band_count}
+
+
+def read_season(section: dict[str, Any], bands: int) -> Season:
+    """`bands` is how many the model's scene has."""
+    fields = Fields(section)
+    count, band_count = (int(fields.numbers(key, (), 1, MAX_BANDS)) for key in ("periods", "date_band_count"))
+    own = tuple(fields.distinct("date_bands", len(section["date_bands"]), band_count).tolist())
+    if count * len(own) != bands or not re.fullmatch(r"month|[1-9]\d{0,3}d", section["period"]):
+        raise ValueError("'season' should have a period such as month or 16d, and as many as the bands are for")
+    return Season(Date.fromisoformat(section["start"]), section["period"], count, own, band_count)
 
 
 def write_splits(splits: tuple[Split, ...]) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ from kmr.pipeline.budget import run_need
 from kmr.pipeline.job import open_job
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import apply_model, tally_stored
+from kmr.pipeline.weather import in_the_models_year
 from kmr.reference.library import read_library
 from kmr.reference.truth import read_truth
 
@@ -62,6 +63,7 @@ def make_legend(
         if described:
             job = stack.enter_context(open_job([described], request, progress))
             job.require_pixels()
+            job = in_the_models_year(job, draft.model)
             classes = apply_model(job, draft.model)
             draft.learn_spectra(tally_stored(job, classes.classifier, classes.tally))
             for done, (selector, parts) in enumerate(edits.splits, 1):

@@ -54,6 +54,8 @@ def name_by_library(draft: Draft, library: Library) -> dict[str, Any]:
     model = draft.model
     if (spectra := model.class_spectra) is None:
         raise InputError("this model has no mean spectra to compare with the library: give --scene too")
+    if model.season:
+        raise InputError("a library holds spectra of one date, but the model is of a season: use --reference or --name")
     bands, places, stored = model.used_bands, [band - 1 for band in model.bands], len(model.band_set.names)
     theirs, names = (
         np.vstack([_in_bands(part, library.name, bands, places, stored) for part in library.parts]),

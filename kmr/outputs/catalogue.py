@@ -2,6 +2,7 @@
 
 from kmr.options import Options
 from kmr.outputs.class_table import ClassTable
+from kmr.outputs.composite import Composite
 from kmr.outputs.confidence import Confidence
 from kmr.outputs.levels import Levels
 from kmr.outputs.maps import Maps
@@ -10,7 +11,16 @@ from kmr.outputs.polygons import Polygons
 from kmr.outputs.preview import Preview
 from kmr.outputs.table import Table
 
-OUTPUTS: tuple[Output, ...] = (Maps(), Levels(), Confidence(), Table(), ClassTable(), Preview(), Polygons())
+OUTPUTS: tuple[Output, ...] = (
+    Maps(),
+    Levels(),
+    Confidence(),
+    Composite(),
+    Table(),
+    ClassTable(),
+    Preview(),
+    Polygons(),
+)
 """Polygons come last: Arrow reserves whatever address space it can get, and leaves none to load another library."""
 
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from kmr.outputs import packing
 from kmr.outputs.packing import Chunking, fill_maps
 from kmr.reference.categories import NAMES_TAG
 from kmr.scene.scene import Scene
+from kmr.sources.bands import Band
 from kmr.sources.formats import envi
 from kmr.sources.formats.tiff import TiffImage
 from kmr.sources.grid import Georeference
@@ -115,11 +116,25 @@ class MapTarget:
             for path, _, own in layers:
                 self._finish(path, own, self.format.is_packed)
 
-    def write_bands(self, path: Path, names: list[str], dtype: np.dtype, nodata: int, strips: Iterable[Array]) -> None:
-        """A further raster, which is a GeoTIFF even if the maps are not. Strips are (bands, rows, cols)."""
+    def write_bands(
+        self,
+        path: Path,
+        names: list[str],
+        dtype: np.dtype,
+        nodata: float | None,
+        strips: Iterable[Array],
+        bands: Sequence[Band] = (),
+    ) -> None:
+        """A further raster, which is a GeoTIFF even if the maps are not. Strips are (bands, rows, cols).
+
+        If it holds measurements, `bands` give their scales.
+        """
         target = replace(self, format=MapFormat("GTiff", {})) if self.format.name == "ENVI" else self
         with gdal_session(f"cannot write {path.name} (is the disk full?)", OutputError):
             with target._create(path, dtype, names, nodata) as dataset:
+                if bands:
+                    dataset.scales = [band.scale or 1 for band in bands]
+                    dataset.offsets = [band.offset or 0 for band in bands]
                 writer = _StripWriter(dataset)
                 for strip in strips:
                     writer.add(strip)
@@ -143,7 +158,7 @@ class MapTarget:
         dataset.close()
         return stack.enter_context(path.open("wb")).write
 
-    def _create(self, path: Path, dtype: np.dtype, bands: list[str], nodata: int = 0, **more: Any) -> Any:
+    def _create(self, path: Path, dtype: np.dtype, bands: list[str], nodata: float | None = 0, **more: Any) -> Any:
         rows, cols = self.shape
         options = self.format.creation_options(self.shape, 1 if more else self.threads) | more
         options = {"INTERLEAVE": "BAND", **options} if len(bands) > 1 else options

@@ -9,6 +9,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from kmr.arrays import Array
+from kmr.method.linear import Linear
 from kmr.model.legend import Legend
 from kmr.model.palette import as_hex
 from kmr.outputs import pictures
@@ -16,8 +17,10 @@ from kmr.outputs.map_figure import LITERAL, MapPanels, add_legend, largest_class
 from kmr.outputs.output import Segmentation
 from kmr.outputs.summary import Summary
 from kmr.platform.host import ignoring_warnings
+from kmr.scene.indices import bands_for, index_of
 from kmr.scene.scene import Scene
-from kmr.sources.band_names import common_name, is_numbered
+from kmr.scene.season import Season
+from kmr.sources.band_names import bands_named, bare_name, common_name, is_numbered
 
 _PANEL_PIXELS = 600
 _DETAIL_PIXELS = {False: 120, True: 600}
@@ -56,7 +59,12 @@ def draw_preview(path: Path, result: Segmentation) -> None:
             height, width = (_length(side) / view[0].step for side in detail)
             image.add_patch(Rectangle((left, top), width, height, fill=False, color="red", linewidth=2))
         panels.show(boundaries, _outlined(composite.of(detail), ids), _length(detail[1]), title)
-        _draw_spectra(spectra, result.legend, summary)
+        if scene.season and scene.season.count > 1:
+            _draw_courses(spectra, result, scene.season)
+        else:
+            _draw_spectra(spectra, result.legend, summary)
+        spectra.spines[["top", "right"]].set_visible(False)
+        spectra.grid(alpha=0.25)
         figure.savefig(path, format="png", pil_kwargs={"compress_level": 3})
 
 
@@ -134,5 +142,22 @@ def _draw_spectra(axes: Any, legend: Legend, summary: Summary) -> None:
         ylabel=_UNITS.get(summary.units, summary.units.title()),
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+
+
+def _draw_courses(axes: Any, result: Segmentation, season: Season) -> None:
+    """Of each class through the season: its NDVI where that can be had, and else its first band."""
+    bands, summary = result.scene.bands[: len(season.bands)], result.summary
+    shown, colours = [*bands_named("ndvi", bands), 0][0], bands_for("ndvi", bands)
+    is_computed = not bands_named("ndvi", bands) and None not in colours
+    physical = Linear.of([band.scale or 1 for band in bands], [band.offset or 0 for band in bands])
+    for value in largest_classes(summary.class_pixels):
+        means = np.full(len(result.scene.bands), np.nan)
+        means[list(result.bands)] = summary.classes[value - 1]["mean"]
+        by_period = means.reshape(season.count, -1)
+        by_period = physical(by_period) if summary.units == "stored" else by_period
+        course = index_of(*by_period.T[np.array(colours)]) if is_computed else by_period[:, shown]
+        axes.plot(course, color=as_hex(result.legend.colours[value]), linewidth=2, marker="o")
+    ticks = range(0, season.count, -(-season.count // 7))
+    axes.set_xticks(ticks, [season.labels[tick] for tick in ticks])
+    axes.set_ylabel("NDVI" if is_computed else printable(bare_name(bands[shown].name)), **LITERAL)
+    axes.set_title("Through the season")

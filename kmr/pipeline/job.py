@@ -12,9 +12,11 @@ from kmr.engine.threads import Threads
 from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
 from kmr.method.linear import Linear
+from kmr.method.methods import Method, prepare_method
 from kmr.method.preprocess import Features
 from kmr.method.say import Say
 from kmr.method.spectra import Spectra
+from kmr.options import Options
 from kmr.pipeline.budget import plan_budget
 from kmr.pipeline.request import Request
 from kmr.pipeline.roles import say_of
@@ -59,6 +61,10 @@ class Job:
     @property
     def say(self) -> Say | None:
         return say_of(self.scenes[0], self.selection.bands, self.request.options)
+
+    def prepared(self, options: Options) -> Method:
+        """The method that the options name, ready to classify these pixels."""
+        return prepare_method(self.stored, options, self.physical, self.say, self.scenes[0].has_periods)
 
     @property
     def reporting(self) -> Linear:

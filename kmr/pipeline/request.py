@@ -20,6 +20,7 @@ from kmr.scene.masks import MaskFile
 from kmr.scene.matching import LacksBandError, Match, in_units_of, numbered_like, shared_colours
 from kmr.scene.pixel_areas import PixelAreas
 from kmr.scene.scene import Scene, candidate_bands
+from kmr.scene.season import Season
 from kmr.scene.view import View, make_scene
 from kmr.sources.drivers.driver import Hints
 from kmr.sources.opening import open_source
@@ -53,6 +54,9 @@ class Request:
         model = Model.load(options.model) if isinstance(options.model, str) else options.model
         if not isinstance(model, Model | None):
             raise UsageError(f"model takes a path or a Model, not {type(model).__name__}")
+        settled = model.season.period if model and model.season else "all"
+        if model and options.period not in (None, settled):
+            raise UsageError(f"--model has already settled --period {settled}: drop one of them")
         area = None if options.aoi is None else open_vectors(options.aoi, "--aoi", resources, PROGRAM)
         return cls(options, resources, model, centers, tuple(map(MaskFile.of, options.mask)), area)
 
@@ -90,7 +94,12 @@ class Request:
         """A scene as this request sees it. What its metadata shows to be wrong is refused before any pixel is read."""
         model = self.model
         match = Match(model.band_set, model.classifier.features.bands, "the model") if model else None
-        scene = self._open(given, match)
+        try:
+            scene = self._open(given, match, model.season if model else None)
+        except InputError as error:
+            if model and model.season and not self.options.series and type(error) in (InputError, LacksBandError):
+                raise InputError(f"{error}. The model is of a season, so it needs --series") from error
+            raise
         bands = candidate_bands([scene])
         self.min_pixels(scene)
         if not model:
@@ -108,7 +117,9 @@ class Request:
         """A further scene of a fit, with its bands numbered and its values scaled as the first scene's are."""
         match = Match.of(first)
         return in_units_of(
-            numbered_like(self._open(given, match), first), match.used, match.band_set.physical(match.used)
+            numbered_like(self._open(given, match, first.season), first),
+            match.used,
+            match.band_set.physical(match.used),
         )
 
     def describe_together(self, givens: Sequence[Any]) -> list[Scene]:
@@ -151,7 +162,7 @@ class Request:
             "aoi": os.path.realpath(options.aoi) if isinstance(options.aoi, str) else self.area and self.area.digest(),
         }
 
-    def _open(self, given: Any, match: Match | None) -> Scene:
+    def _open(self, given: Any, match: Match | None, season: Season | None) -> Scene:
         """`given` is one location, or a list of them."""
         options, listed = self.options, list(given) if isinstance(given, list | tuple) else [given]
         if not listed:
@@ -160,7 +171,18 @@ class Request:
             options = replace(options, nodata=self.model.nodata)
         is_cropped = bool(options.bounds or self.area)
         hints = Hints(options.axes, options.ortho or is_cropped or bool(options.res) or options.mosaic, is_cropped)
-        return make_scene([open_source(each, hints) for each in listed], View(options, self.masks, self.area, match))
+        if not options.series:
+            sources = [open_source(each, hints) for each in listed]
+            return make_scene(sources, View(options, self.masks, self.area, match))
+        from kmr.pipeline.observations import open_series
+        from kmr.scene.series import make_series
+
+        if match and not season:  # The model is of one date, so it takes one composite.
+            options = replace(options, period="all")
+        elif season and not self.model:  # A further series of a fit may be of another year.
+            options = replace(options, start=None, end=None)
+        origin, dates = open_series(listed, hints._replace(ortho=True), self.files, options.mask)
+        return make_series(origin, dates, View(options, self.masks, self.area, match), season)
 
 
 def _require_extras(options: Options, resources: Resources) -> None:

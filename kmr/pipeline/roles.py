@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kmr.errors import InputError, listed
+from kmr.errors import InputError
 from kmr.method.say import Say
 from kmr.options import Options
 from kmr.scene.scene import Scene
@@ -16,8 +16,6 @@ def say_of(scene: Scene, bands: Sequence[int], options: Options) -> Say | None:
     weights = _weights(options.weights or (), list(dict.fromkeys(roles)), scene.name)
     if len(weights) == 1:
         return None
-    if options.blur_bands and options.blur_bands < len(bands):
-        raise InputError(f"--blur-bands would average unlike bands of {scene.name} ({listed(list(weights), 8)})")
     is_joined = len(scene.origin.drivers) > 1 and not options.mosaic
     is_plain = not (is_joined or scene.origin.product or options.weights or any(band.is_computed for band in used))
     is_optical = tuple(role == Role.REFLECTIVE for role in roles)

@@ -13,10 +13,10 @@ from kmr.errors import InputError
 from kmr.method import paper
 from kmr.method.classifier import CLASSES, Classifier, store_no_classes, tally_classes
 from kmr.method.grow import Regions, grow
-from kmr.method.methods import prepare_method
 from kmr.method.paper import Classes
 from kmr.method.tally import Tally, tally_labels
 from kmr.model.model import Model
+from kmr.options import Options
 from kmr.outputs.output import Segmentation
 from kmr.outputs.summary import Summary
 from kmr.pipeline.destination import Destination
@@ -26,6 +26,7 @@ from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.summarising import describe_fit, summarise, summarise_clouded
 from kmr.pipeline.units import require_like_values, require_one_unit, require_stated_units
+from kmr.pipeline.weather import in_the_models_year
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene
 
@@ -40,6 +41,7 @@ def segment_scene(
     """Write to a `destination` that has been checked, or without one return the maps in memory."""
     began = time.perf_counter()
     with open_job([scene], request, progress) as job:
+        job = in_the_models_year(job, request.model)
         model, regions, summary = _nothing_to_classify(job) if job.is_clouded else _segment(job)
         finished = Segmentation(
             scene, request.options, model, regions, summary, job.selection.bands, job.store, job.reporting
@@ -97,7 +99,7 @@ def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
     if len(job.scenes) > 1:
         require_one_unit(job)
     given = request.centers.for_scene(scene, job.selection.bands) if request.centers else None
-    method = prepare_method(job.stored, request.options, job.physical, job.say)
+    method = job.prepared(_with_sound_blur(job))
     given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))
     (classes,) = method.classify(request.options, given)
     stored = tally_stored(job, classes.classifier, classes.tally)
@@ -105,7 +107,20 @@ def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
     # A model's file calls any physical values reflectance, so unscaled radiance is saved as stored values.
     is_physical = scene.units == "reflectance" or not job.reporting.is_identity
     model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, is_physical)
-    return replace(model, mean_spectra=spectra), classes, stored
+    season = replace(scene.season, dates=()) if scene.season and scene.season.period != "all" else None
+    return replace(model, mean_spectra=spectra, season=season), classes, stored
+
+
+def _with_sound_blur(job: Job) -> Options:
+    """The options, such that `--blur-bands` averages only like bands."""
+    options, season = job.request.options, job.scenes[0].season
+    if not options.blur_bands or options.blur_bands >= len(job.selection.bands):
+        return options
+    if season and season.count > 1:
+        return replace(options, blur_bands=season.blurred(options.blur_bands))
+    if say := job.say:
+        raise InputError(f"--blur-bands would average unlike bands: {', '.join(dict.fromkeys(say.roles))}")
+    return options
 
 
 def apply_model(job: Job, model: Model) -> Classes:

@@ -32,7 +32,7 @@ def require_stated_units(job: Job, model: Model) -> None:
     if not (theirs and _only_one_states_a_scale(job, scene, theirs)):
         return
     if (spectra := model.cluster_spectra) is not None:
-        _require_conversion_helps(job, scene, _samples(job)[0], spectra, theirs, "the model")
+        _require_conversion_helps(job, scene, samples(job)[0], spectra, theirs, "the model")
     elif not theirs.is_identity and np.dtype(scene.bands[bands[0]].dtype).kind != "f":  # An old model has no spectra.
         raise _unstated(scene, theirs, "the model")
 
@@ -44,7 +44,7 @@ def require_like_values(job: Job, model: Model) -> None:
     if spectra is None or is_blind or job.request.options.max_reject == 100 or job.scenes[0].units != "stored":
         return
     physical = model.physical or Linear.identity(len(features.bands))
-    ours, theirs = np.percentile(_brightness(physical(_samples(job)[0])), [2, 50, 98]), _brightness(physical(spectra))
+    ours, theirs = np.percentile(_brightness(physical(samples(job)[0])), [2, 50, 98]), _brightness(physical(spectra))
     if ours[0] > _BEYOND_ALL_CLASSES * theirs.max() or _BEYOND_ALL_CLASSES * ours[2] < theirs.min():
         raise InputError(
             f"the values of {job.scenes[0].name} are about {ours[1]:.3g}, but those of the model's classes are from "
@@ -55,7 +55,7 @@ def require_like_values(job: Job, model: Model) -> None:
 def require_one_unit(job: Job) -> None:
     """For the scenes of a fit, whose blocks give all values in the first one's units."""
     theirs, options = job.physical or Linear.identity(len(job.selection.bands)), job.request.options
-    (first, expected), *others = (pair for pair in zip(job.scenes, _samples(job), strict=True) if len(pair[1]))
+    (first, expected), *others = (pair for pair in zip(job.scenes, samples(job), strict=True) if len(pair[1]))
     for scene, sample in others:
         if _only_one_states_a_scale(job, scene, theirs):
             _require_conversion_helps(job, scene, sample, expected, theirs, first.name)
@@ -101,7 +101,7 @@ def _brightness(spectra: Array) -> Array:
     return np.abs(spectra).mean(axis=1)
 
 
-def _samples(job: Job) -> list[Array]:
+def samples(job: Job, pixels_a_block: int = _PIXELS) -> list[Array]:
     """For each scene, some valid pixels from all over it."""
     valid, counts = iter(job.selection.valid), [len(row_ranges(scene.shape)) for scene in job.scenes]
     wanted = []
@@ -109,11 +109,11 @@ def _samples(job: Job) -> list[Array]:
         filled = np.flatnonzero(own)
         chosen = filled[:: max(1, len(filled) // _BLOCKS)]
         wanted += [size if index in chosen else 0 for index, size in enumerate(own.tolist())]
-    parts = iter(list(job.blocks.map(_pick, job.stored.features, each=wanted)))
+    parts = iter(list(job.blocks.map(_pick, job.stored.features, pixels_a_block, each=wanted)))
     return [np.concatenate(list(itertools.islice(parts, count))) for count in counts]
 
 
-def _pick(block: Block, stored: Features, valid: int) -> Array:
+def _pick(block: Block, stored: Features, count: int, valid: int) -> Array:
     if not valid:
         return np.zeros((0, len(stored.bands)))
-    return stored.spectra_at(block, nth_valid(block, np.unique(scattered(_PIXELS, valid)))).astype(np.float64)
+    return stored.spectra_at(block, nth_valid(block, np.unique(scattered(count, valid)))).astype(np.float64)

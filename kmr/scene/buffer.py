@@ -7,6 +7,7 @@ import numpy as np
 from kmr.arrays import Array
 from kmr.engine.memory import Need
 from kmr.errors import InputError
+from kmr.options import Options
 from kmr.scene.pixel_areas import PixelAreas
 from kmr.scene.scene import Scene
 from kmr.sources.bands import default_bands
@@ -24,9 +25,9 @@ _METRES_IN_A_DEGREE = 111_200
 _SAMPLE_SIDE, _MOST_SAMPLES = 256, 4
 
 
-def buffered(mask: Mask, coding: Coding | None, scene: Scene, distance: str | None) -> tuple[Mask, str | None]:
-    """The widened mask, and by how much if at all. With no `distance`, only a layer of clouds is widened."""
-    grid = mask.reader.grid
+def buffered(mask: Mask, coding: Coding | None, scene: Scene, options: Options) -> tuple[Mask, str | None]:
+    """The widened mask, and by how much if at all. By default, only a layer of clouds is widened."""
+    grid, distance = mask.reader.grid, options.cloud_buffer
     sides = _pixel_metres(grid)
     by_default = distance is None
     if distance is None:
@@ -46,10 +47,11 @@ def buffered(mask: Mask, coding: Coding | None, scene: Scene, distance: str | No
     down, across = amount / sides[0], amount / sides[1]
     if max(down, across) > _MOST_PIXELS and not by_default:
         raise InputError(f"--cloud-buffer {distance} is over {_MOST_PIXELS:,} pixels of {mask.name}")
-    if by_default and (max(down, across) < 0.99 or _has_no_fringe(mask.reader, scene)):
+    # The dates of a series are all widened alike, and without a look at their pixels.
+    if by_default and (max(down, across) < 0.99 or (not options.series and _has_no_fringe(mask.reader, scene))):
         return mask, None
     if max(down, across) < 0.99 and grid.difference(scene.grid):  # The mask is too coarse to show that distance.
-        return buffered(mask._replace(reader=onto(mask.reader, scene.grid, "all")), coding, scene, distance)
+        return buffered(mask._replace(reader=onto(mask.reader, scene.grid, "all")), coding, scene, options)
     return mask._replace(reader=Widened(mask.reader, mask.meaning, down, across)), distance
 
 

@@ -120,7 +120,7 @@ def _with_mask(scene: Scene, reading: _Reading, options: Options, note: str) -> 
     else:
         from kmr.scene.buffer import buffered
 
-        mask, how_far = buffered(Mask(reader, meaning, raster.name), reading.coding, scene, options.cloud_buffer)
+        mask, how_far = buffered(Mask(reader, meaning, raster.name), reading.coding, scene, options)
         note += f", widened by {how_far} (--cloud-buffer)" if how_far else ""
     origin = scene.origin.including(raster.origin._replace(notes=(note,) if note else ()))
     return replace(scene, origin=origin, masks=(*scene.masks, mask))

@@ -17,7 +17,7 @@ from kmr.sources.bands import default_bands
 from kmr.sources.clouds import CLEAR
 from kmr.sources.grid import Grid
 from kmr.sources.missing import is_missing, looks_like_fill
-from kmr.sources.readers.reader import Handles, Reader, Window
+from kmr.sources.readers.reader import Handles, Reader, Window, shifted
 from kmr.sources.source import Mask, Meaning, Origin, check_limits
 
 _JPEG_NOISE = 16
@@ -30,6 +30,13 @@ class Tile(NamedTuple):
     left: int
     collar: float | None = None
     """The value that fills one of its corners in all bands, if one does."""
+
+    def overlap(self, window: Window) -> tuple[Window, tuple[slice, slice]] | None:
+        """If the tile meets a window of the whole: its own window there, and where that lies in the given one."""
+        rows = range(max(window.rows.start, self.top), min(window.rows.stop, self.top + self.scene.grid.rows))
+        cols = range(max(window.cols.start, self.left), min(window.cols.stop, self.left + self.scene.grid.cols))
+        own = Window(window.bands, shifted(rows, -self.top), shifted(cols, -self.left))
+        return (own, Window((), rows, cols).within(window)) if rows and cols else None
 
     def shown(self, window: Window, handles: Handles) -> Array:
         """Where the tile's own masks keep the pixels of one of its own windows."""
@@ -65,9 +72,7 @@ def mosaic(scenes: Sequence[Scene]) -> Scene:
         if scene.grid.georeference.transform is None:
             raise InputError(f"{scene.name} has no geotransform, so --mosaic cannot place it")
     windows = [first.grid.window_of(scene.grid) for scene in scenes]
-    rows, cols = (
-        range(min(each.start for each in own), max(each.stop for each in own)) for own in zip(*windows, strict=True)
-    )
+    rows, cols = union(windows)
     origin, grid = (
         Origin.of_several([scene.origin for scene in scenes], "mosaic", "mosaicked"),
         first.grid.cropped(rows, cols),
@@ -96,6 +101,14 @@ def mosaic(scenes: Sequence[Scene]) -> Scene:
     )
     mask = Mask(CoverageReader(tiles, grid), Meaning.CLEAR if first.masks_clouds else Meaning.KEPT)
     return replace(first, origin=origin, bands=bands, reader=reader, gaps=None, masks=(mask,))
+
+
+def union(windows: Sequence[tuple[range, range]]) -> tuple[range, range]:
+    """The rows and the columns that span them all."""
+    rows, cols = (
+        range(min(each.start for each in own), max(each.stop for each in own)) for own in zip(*windows, strict=True)
+    )
+    return rows, cols
 
 
 def _used(scene: Scene, first: Scene) -> list:
@@ -128,14 +141,7 @@ class _Tiled(Reader):
         return super().memory() + Need.largest(part.memory() for part in parts)
 
     def _overlaps(self, window: Window) -> Iterator[tuple[Tile, Window, tuple[slice, slice]]]:
-        """The tiles in a window: each with its own window, and where that lies in the whole one."""
-        for tile in self._tiles:
-            rows = range(max(window.rows.start, tile.top), min(window.rows.stop, tile.top + tile.scene.grid.rows))
-            cols = range(max(window.cols.start, tile.left), min(window.cols.stop, tile.left + tile.scene.grid.cols))
-            if rows and cols:
-                own_rows = range(rows.start - tile.top, rows.stop - tile.top)
-                own = Window(window.bands, own_rows, range(cols.start - tile.left, cols.stop - tile.left))
-                yield tile, own, Window((), rows, cols).within(window)
+        return ((tile, *found) for tile in self._tiles if (found := tile.overlap(window)))
 
 
 class MosaicReader(_Tiled):

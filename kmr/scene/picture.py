@@ -50,7 +50,7 @@ def false_colour(among: Sequence[int]) -> tuple[int, ...]:
 def shown_bands(source: Source, wanted: Sequence[int | str] | None) -> tuple[int, ...] | None:
     """Those of `--rgb`, or else of true colour if their files are there. They need not be among those clustered."""
     if wanted:
-        return _wanted_bands(wanted, source.bands, source.origin.name)
+        return wanted_bands(wanted, source.bands, source.origin.name)
     shown = true_colour(source.bands, [index for index, band in enumerate(source.bands) if band.good is not False])
     try:
         return shown if all(source.layers[index].open() for index in shown or ()) else None
@@ -58,7 +58,7 @@ def shown_bands(source: Source, wanted: Sequence[int | str] | None) -> tuple[int
         return None
 
 
-def _wanted_bands(wanted: Sequence[int | str], bands: Sequence[Band], scene: str) -> tuple[int, ...]:
+def wanted_bands(wanted: Sequence[int | str], bands: Sequence[Band], scene: str) -> tuple[int, ...]:
     """Those of `--rgb`. A wavelength, or a colour that no band is named for, means the nearest good band."""
     good, found = [index for index, band in enumerate(bands) if band.good is not False], []
     for item in wanted:

@@ -1,11 +1,14 @@
 """A scene: a raster, with what the options have settled about how it is to be mapped."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kmr.errors import InputError
+from kmr.scene.season import Season
+from kmr.sources.band_names import PERIOD
 from kmr.sources.bands import default_bands
 from kmr.sources.source import Meaning, Raster
 
@@ -22,6 +25,12 @@ class Scene(Raster):
     """Whether to look for fill that is not declared."""
     conversions: dict[int, tuple[float, float]] = field(default_factory=dict)
     """By band, the gain and shift to the stored units of a model, or of a fit's first scene."""
+    season: Season | None = None
+    """For a series. Its reader then has one plane beyond the bands: each pixel's count of clear observations."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.bands), self.grid.rows, self.grid.cols
 
     @property
     def dtype(self) -> np.dtype:
@@ -29,8 +38,14 @@ class Scene(Raster):
         return np.result_type(*set(self.reader.dtypes))
 
     @property
+    def has_periods(self) -> bool:
+        """Whether its bands are those of several periods, as in a series or in the composite that one wrote."""
+        periods = {found[0] if (found := re.search(rf"_{PERIOD}$", band.name or "")) else None for band in self.bands}
+        return len(periods) > 1 and None not in periods
+
+    @property
     def masks_clouds(self) -> bool:
-        return any(mask.meaning != Meaning.KEPT for mask in self.masks)
+        return bool(self.season) or any(mask.meaning != Meaning.KEPT for mask in self.masks)
 
     @property
     def counts_clouds(self) -> bool:

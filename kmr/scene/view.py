@@ -35,6 +35,11 @@ class View(NamedTuple):
 
 def make_scene(sources: Sequence[Source], view: View) -> Scene:
     """Several sources are the layers of a stack or, under `--mosaic`, the tiles of one."""
+    return look_at(masked_scene(sources, view), view.options.res, view.options.bounds, view.area)
+
+
+def masked_scene(sources: Sequence[Source], view: View) -> Scene:
+    """`make_scene`, before it is cropped. Its masks are still on their own grids."""
     options = view.options
     if options.mosaic and len(sources) > 1:
         from kmr.scene.mosaic import mosaic
@@ -48,7 +53,7 @@ def make_scene(sources: Sequence[Source], view: View) -> Scene:
         raise InputError(f"{scene.name} has no lookup table (glt_x, glt_y and a geotransform), which --ortho needs")
     for mask in (mask for mask in view.masks if not mask.is_layer):
         scene = mask.applied_to(scene, sources[0], options)
-    return look_at(scene, options.res, options.bounds, view.area)
+    return scene
 
 
 def _whole_scene(sources: Sequence[Source], view: View) -> Scene:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kmr.errors import InputError
 
 _NAMES = {
-    "band": r".*band.*|wave.*|wvl|wl|lambda|chan.*|spec.*|freq.*|time|t|z|level|layer.*|depth",
+    "band": r".*band.*|wave.*|wvl|wl|lambda|chan.*|spec.*|freq.*|time|t|date|z|level|layer.*|depth",
     "y": r"y|y_?dim.*|r?lat.*|.*rows?|.*lines?|.*scans?|(down|along)_?track.*|north.*|height|[nj]y?|nj",
     "x": r"x|x_?dim.*|r?lon.*|.*col(umn)?s?|.*samples?|.*pixels?.*|a?cross_?track.*|east.*|width|nx|n?i",
 }

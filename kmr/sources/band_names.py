@@ -38,8 +38,9 @@ _VAGUER_ROLES = {
     Role.REFLECTIVE: r"reflective|(?:SR_)?B\d{1,2}A?|sur_refl_b\d+",
 }
 """These count only as a band's whole name."""
-_TRIMMINGS = r"^(?:nbart?|oa)_|_(?:median|mean|min|max|mode|first|last|p\d{1,3})$"
-"""What Digital Earth Australia and Earth Engine's reducers add to a name."""
+PERIOD = r"\d{4}(?:-\d\d){1,2}"
+_TRIMMINGS = rf"^(?:nbart?|oa)_|_(?:median|mean|min|max|mode|first|last|p\d\d?\d?|{PERIOD})$"
+"""What Digital Earth Australia, Earth Engine's reducers and a series' periods add to a name."""
 
 
 @functools.lru_cache(maxsize=4096)

@@ -53,6 +53,8 @@ class Origin(NamedTuple):
     notes: tuple[str, ...] = ()
     subdatasets: tuple[str, ...] = ()
     """If its bands are the variables of a container, their names."""
+    date: str | None = None
+    """When it was taken, in the words of a file's own metadata. A product's is in `product`."""
 
     @classmethod
     def of_several(cls, parts: Sequence["Origin"], fallback: str, verb: str) -> "Origin":

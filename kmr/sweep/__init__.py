@@ -37,6 +37,8 @@ def sweep(
     tolerance = real_number("tolerance", tolerance, 0, MAX_TOLERANCE)
     # These size the memory budget for the largest run.
     widest = {"k": max(axes.k), "blur_bands": max((size for size in axes.blur_bands if size != "all"), default=None)}
+    if settings.get("series"):
+        widest["blur_bands"] = None
     request = Request.load(*split_settings(settings | widest))
     described = request.describe(scene)
     sources = describe_references(described, edges, labels, request.resources)

@@ -12,7 +12,7 @@ from kmr.engine.blocks import Block
 from kmr.engine.monitor import Progress
 from kmr.measures.disparity import Outline, agreement, match
 from kmr.method import paper
-from kmr.method.methods import Method, prepare_method
+from kmr.method.methods import Method
 from kmr.method.paper import Classes
 from kmr.model.model import Model
 from kmr.options import Options, SweepAxes
@@ -34,7 +34,7 @@ class Study:
         self.job, self.axes, self.references, self.tolerance = job, axes, references, tolerance
         blocks, bands, options = job.blocks, job.selection.bands, job.request.options
         blocks.monitor.report = None
-        sizes = ["all"] if job.say else axes.blur_bands  # Unlike bands cannot be averaged.
+        sizes = ["all"] if job.say or job.scenes[0].season else axes.blur_bands  # Unlike bands cannot be averaged.
         self.sizes = sorted({len(bands) if size == "all" else min(int(size), len(bands)) for size in sizes})[::-1]
         self.convergence = min(axes.convergence, key=lambda percent: abs(percent - Options.convergence))
         """The percentage for the figures that hold it fixed."""
@@ -45,14 +45,14 @@ class Study:
         self.score = "disparity"
         """The column that compares a run with the references."""
 
-        method = prepare_method(job.stored, replace(options, blur_bands=None), job.physical, job.say)
+        method = job.prepared(replace(options, blur_bands=None))
         self.choice = method.choose_k(options.seed)
         starts = [(init, seed) for init in axes.init for seed in range(1 if init == "informed" else axes.seeds)]
         total, done = len(self.sizes) * len(starts) * len(axes.k), itertools.count(1)
         for size in self.sizes:
             if size < len(bands):
                 blocks.apply(Block.drop, method.spectra.features)
-                method = prepare_method(job.stored, replace(options, blur_bands=size), job.physical, job.say)
+                method = job.prepared(replace(options, blur_bands=size))
             for (init, seed), k in itertools.product(starts, axes.k):
                 self.rows += self._run(method, replace(options, k=k, init=init, seed=seed))
                 if progress:

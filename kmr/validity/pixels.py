@@ -102,7 +102,8 @@ class SceneLoader:
             scene.origin.require_unchanged()
         pixels = len(rows) * scene.grid.cols
         labels, sketches = _LABEL_BYTES_PER_PIXEL * pixels, sketch_allowance(pixels) * (len(self.bands) >= FEWEST_BANDS)
-        loaded = loading.load(scene.reader, self.bands + scene.alpha_bands, (labels, labels + sketches), self.may_map)
+        planes = scene.reader.whole.bands if scene.season else self.bands + scene.alpha_bands
+        loaded = loading.load(scene.reader, planes, (labels, labels + sketches), self.may_map)
         is_shared = scene.gaps is not None and len(scene.gaps.dtypes) == 1
         gaps = scene.gaps and loading.load(scene.gaps, (0,) if is_shared else self.bands)
         masks = [(loading.load(mask.reader, (0,)), mask.meaning) for mask in scene.masks]

@@ -20,6 +20,8 @@ NOISE = 16
 """The noise of a typical component. Components are whole numbers, so this is also their precision."""
 _RIDGE = 0.002
 """Noise that every direction is taken to have, as a share of the mean. Without it, faint stripes and haze lead."""
+_SEASON_RIDGE = 1000
+"""So large that the components are plain principal ones. In a season, the smoothest patterns are the clouds' gaps."""
 _LEAST_NOISE = 1e-4
 """As a share of the variance, so that components stay within their type."""
 _SIZE_POWER = 0.25
@@ -28,14 +30,15 @@ _WIDEST_LIMIT = 35
 """In units of noise, for one component. With more, a pixel's own spectrum is better evidence and needs less context."""
 
 
-def fit_smoothing(spectra: Spectra, darkness: Array, count: int) -> Smoothing:
-    """`darkness` is the spectrum of no light at all."""
+def fit_smoothing(spectra: Spectra, darkness: Array, count: int, has_periods: bool) -> Smoothing:
+    """`darkness` is the spectrum of no light at all. `has_periods` says that the bands are those of a season."""
     pairs = sample_neighbours(spectra)
     before_log = _to_log_range(pairs.spectra, darkness)
     own, beside = (np.log(np.maximum(before_log(rows), LOG_FLOOR)) for rows in (pairs.spectra, pairs.neighbours))
     mean, covariance, noise = Scatter.of(pairs._replace(spectra=own, neighbours=beside))
     noise += _LEAST_NOISE * covariance
-    axes = mnf_axes(covariance, noise + _RIDGE * noise.diagonal().mean() * np.eye(len(noise)), count)
+    ridge = _SEASON_RIDGE if has_periods else _RIDGE
+    axes = mnf_axes(covariance, noise + ridge * noise.diagonal().mean() * np.eye(len(noise)), count)
     if not axes.any():
         return Smoothing(Projection(mean, axes, before_log), 1.0)
     axes = _weighted(axes, covariance)

@@ -23,11 +23,12 @@ from kmr.options import SPATIAL_COMPONENTS, Options
 class SpatialMethod:
     """Smooths the scene once, for any number of classifications."""
 
-    def __init__(self, spectra: Spectra, options: Options, physical: Linear | None) -> None:
+    def __init__(self, spectra: Spectra, options: Options, physical: Linear | None, has_periods: bool) -> None:
         self.spectra, stage = spectra, spectra.blocks.monitor.stage
         with stage("initialise"):
             # 1. Find a few components of the log spectra.
-            self._smoothing = fit_smoothing(spectra, _darkness(spectra, physical), options.mnf or SPATIAL_COMPONENTS)
+            count = options.mnf or SPATIAL_COMPONENTS
+            self._smoothing = fit_smoothing(spectra, _darkness(spectra, physical), count, has_periods)
         with stage("smooth"):
             self._smoothing.run(spectra.blocks, spectra.features)  # 2. Average each pixel with like pixels around it.
             self._sample = Sample(replace(spectra, features=self._smoothing.features()), self._smoothing)

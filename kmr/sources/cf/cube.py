@@ -10,6 +10,8 @@ from kmr.sources.formats.containers import Container, Variable
 from kmr.sources.grid import Grid
 from kmr.sources.readers.reader import Reader
 
+TIME_NAMES = "time", "t", "date"
+
 
 class Axes(NamedTuple):
     """The places of a variable's axes. Any others have one index."""
@@ -61,13 +63,13 @@ def axes_of(cube: Cube, variable: Variable, name: str, given: str | None, wavele
 
 
 def time_axis(variable: Variable) -> int | None:
-    times = (n for n, name in enumerate(variable.dimensions) if (name or "").lower() in ("time", "t", "date"))
+    times = (n for n, name in enumerate(variable.dimensions) if (name or "").lower() in TIME_NAMES)
     return next(times, None)
 
 
 def too_deep(name: str, variable: Variable) -> InputError:
     if (axis := time_axis(variable)) is not None and (count := variable.array.shape[axis]) > 1:
-        return InputError(f"{name} has {count} times: choose one, as with xarray's .isel(time=0) or .median('time')")
+        return InputError(f"{name} has {count} times: pass --series, or choose one, as with .isel(time=0)")
     shape = " x ".join(map(str, variable.array.shape))
     return InputError(f"{name} is {shape}, but kmr needs bands, rows and columns: choose one index of any other --axes")
 

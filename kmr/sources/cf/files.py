@@ -14,6 +14,7 @@ from kmr.sources.axes import role_of
 from kmr.sources.bands import Role
 from kmr.sources.cf.cube import Axes, Cube, long_axes, stored_dtype, too_deep
 from kmr.sources.cf.spectral import role_of_variable
+from kmr.sources.cf.times import at_one_time
 from kmr.sources.formats.containers import ContainerFile, Variable
 from kmr.sources.formats.raw import Layout
 from kmr.sources.grid import Grid
@@ -31,8 +32,12 @@ _INTERLEAVES = {(0, 1, 2): "bsq", (1, 0, 2): "bil", (2, 0, 1): "bip"}
 class FileCube(ContainerFile, Cube):
     is_file = True
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, time: int | None = None) -> None:
+        """With `time`, it is the file at that index of its axis of time."""
         super().__init__(location.file)
+        self._time = time or 0
+        if time is not None:
+            self.variables = {path: at_one_time(each) for path, each in self.variables.items()}
         has_dimensions = any(each.dimensions[0] for each in self.variables.values() if each.dimensions)
         self.driver = "Zarr" if os.path.isdir(self.file) else "netCDF" if has_dimensions else "HDF5"
         """GDAL's name for the format."""
@@ -73,7 +78,7 @@ class FileCube(ContainerFile, Cube):
         dtype, places = stored_dtype(variable), [-1 if axis is None else axis for axis in axes]
         interleave = _INTERLEAVES.get(tuple(np.argsort(np.argsort(places)).tolist()))
         if variable.offset is None or not interleave or is_flipped or dtype.name == "float16":
-            return VariableReader(self._location, variable, dtype, axes, grid, is_flipped)
+            return VariableReader(self._location, variable, dtype, axes, grid, is_flipped, self._time)
         shape = 1 if axes.band is None else variable.array.shape[axes.band], grid.rows, grid.cols
         return RawReader(Layout(variable.offset, dtype, shape, interleave), grid, self._location)
 

@@ -1,6 +1,7 @@
 """What GDAL's metadata and an ENVI header say of a raster's bands."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from kmr.sources.bands import Band, Role, band_dtypes, to_nanometres, to_number
 from kmr.sources.formats import envi
 
 T = TypeVar("T")
+_DATE_TAGS = r"(acquisition|sensing|product_start)[_ ]?(date_?time|date|time)|(date_)?acquired|date(time)?"
 _ROLES_BY_UNITS = {"db": Role.RADAR, "k": Role.THERMAL, "kelvin": Role.THERMAL}
 
 
@@ -49,6 +51,12 @@ def describe_bands(dataset: Any, header: envi.Header | None, stem: str) -> tuple
         band = Band(dtype, nodata, good, opaque, name, nanometres, scale, offset, shown_as=role.name, role=measured)
         bands.append(band)
     return tuple(bands)
+
+
+def date_of(dataset: Any, header: envi.Header | None) -> str | None:
+    """TIFFTAG_DATETIME is passed over, since most programs put there when they wrote the file."""
+    tags: dict[str, str] = unless_garbled(lambda: {**dataset.tags(), **(header.fields if header else {})}, {})
+    return next((value for key, value in tags.items() if re.fullmatch(_DATE_TAGS, key.lower())), None)
 
 
 def _opaque(dataset: Any, band: int) -> float:

@@ -22,19 +22,16 @@ _STARTS = (b"\x89HDF\r\n", b"CDF\x01", b"CDF\x02", b"MATLAB 7.3")
 class CubeDriver(Driver):
     def open_place(self, place: Place, hints: Hints) -> Source | None:
         """Without the `cubes` extra, and for a plane that nothing places, GDAL reads these files too."""
-        is_other_subdataset = place.is_subdataset and not re.match(r"(NETCDF|HDF5|ZARR):", place.whole, re.IGNORECASE)
-        if is_other_subdataset or envi.is_header(place.file):
-            return None
-        file = names.file_of(place.location.file)
-        if not _is_container(file, place.shown) or not has_extra("cubes"):
+        if not _is_cube_file(place):
             return None
         from kmr.sources.cf.files import FileCube
         from kmr.sources.cf.interpreting import interpret
 
-        check_archive(file)
+        check_archive(names.file_of(place.location.file))
         origin = Origin(place.shown, dataset_stem(place.name), identity=names.identity(place.name))
         path = place.whole.rpartition(place.file)[2].strip('":/')
-        with contextlib.closing(FileCube(Location(place.file, place.location.is_copied))) as cube, cube.reading():
+        location = Location(place.file, place.location.is_copied)
+        with contextlib.closing(FileCube(location, hints.time)) as cube, cube.reading():
             if not (variables := cube.measurements(origin.name, path)):
                 return None
             listed = tuple(cube.subdataset(origin.name, each.path) for each in variables if len(variables) > 1)
@@ -43,14 +40,46 @@ class CubeDriver(Driver):
         return Source.of(replace(raster, origin=raster.origin.standing_on(*place.files)))
 
     def open_object(self, given: Any, hints: Hints) -> Source | None:
-        """xarray itself is never imported."""
-        if not any(kind.__module__.startswith("xarray.") for kind in type(given).__mro__):
+        if not _is_labelled(given):
             return None
         from kmr.sources.cf.interpreting import interpret
         from kmr.sources.cf.labelled import LabelledCube
 
         cube = LabelledCube(given)
         return Source.of(interpret(cube, cube.measurements(), Origin(cube.name, "array"), hints.axes, hints.ortho))
+
+    def open_dates(self, given: Any, hints: Hints) -> list[Source] | None:
+        if not (_is_cube_file(given) if isinstance(given, Place) else _is_labelled(given)):
+            return None
+        from kmr.sources.cf.files import FileCube
+        from kmr.sources.cf.labelled import LabelledCube
+        from kmr.sources.cf.times import times_of
+
+        if isinstance(given, Place):
+            location = Location(given.file, given.location.is_copied)
+            with contextlib.closing(FileCube(location)) as cube, cube.reading():
+                _, dates = times_of(cube, given.shown)
+            sources = [self.open_place(given, hints._replace(time=index)) for index in range(len(dates))]
+        else:
+            axis, dates = times_of(labelled := LabelledCube(given), labelled.name)
+            sources = [self.open_object(given.isel({axis: n}) if axis else given, hints) for n in range(len(dates))]
+        return [
+            replace(source, origin=source.origin._replace(date=date))
+            for source, date in zip(sources, dates, strict=True)
+            if source
+        ]
+
+
+def _is_labelled(given: Any) -> bool:
+    """Whether it is an xarray object. xarray itself is never imported."""
+    return any(kind.__module__.startswith("xarray.") for kind in type(given).__mro__)
+
+
+def _is_cube_file(place: Place) -> bool:
+    is_other_subdataset = place.is_subdataset and not re.match(r"(NETCDF|HDF5|ZARR):", place.whole, re.IGNORECASE)
+    if is_other_subdataset or envi.is_header(place.file):
+        return False
+    return _is_container(names.file_of(place.location.file), place.shown) and has_extra("cubes")
 
 
 def _is_container(file: str, name: str) -> bool:

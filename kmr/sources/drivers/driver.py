@@ -25,6 +25,8 @@ class Hints(NamedTuple):
     ortho: bool = False
     is_cropped: bool = False
     """Whether only a part is wanted, so that a remote archive is not worth fetching whole."""
+    time: int | None = None
+    """The index to take along a cube's axis of time."""
 
 
 class Place:
@@ -75,6 +77,10 @@ class Driver:
 
     def open_object(self, given: Any, hints: Hints) -> Source | None:
         """For an object in memory."""
+        return None
+
+    def open_dates(self, given: Any, hints: Hints) -> list[Source] | None:
+        """For a `Place` or an object that may hold several dates: a source for each."""
         return None
 
     def is_product(self, place: Place) -> bool:

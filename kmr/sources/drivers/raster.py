@@ -15,7 +15,7 @@ from kmr.files.gdal import gdal_session, gdal_settings, open_dataset
 from kmr.files.remote import with_retries
 from kmr.files.sidecars import files_behind, is_vrt, sidecars
 from kmr.files.standins import Location
-from kmr.sources.drivers.band_tags import describe_bands
+from kmr.sources.drivers.band_tags import date_of, describe_bands
 from kmr.sources.drivers.driver import Driver, Hints, Place
 from kmr.sources.drivers.pictures import all_pages, as_viewed
 from kmr.sources.formats import envi
@@ -209,6 +209,7 @@ def _describe(dataset: Any, name: str, opener: Opener, header: envi.Header | Non
         stem=dataset_stem(name, header is not None and is_named_whole(location.name, location.original(header.path))),
         files=tuple(dict.fromkeys([*opener.files[:1], *files, *opener.files])),
         drivers=(dataset.driver,),
+        date=date_of(dataset, header),
         is_lossy=dataset.driver in _LOSSY or dataset.get_tag_item("COMPRESSION", "IMAGE_STRUCTURE") in _LOSSY,
     )
     bands, reader = describe_bands(dataset, header, dataset_stem(name)), GdalReader(dataset, grid, opener)

@@ -30,12 +30,14 @@ _OPTICAL = Role.REFLECTIVE, Role.UNKNOWN
 
 class StacDriver(Driver):
     def open_place(self, place: Place, hints: Hints) -> Source | None:
-        if not (self.is_product(place) or place.base.lower().endswith(".geojson")):
+        if (items := self.open_dates(place, hints)) and len(items) > 1:
+            raise InputError(f"{place.shown} lists {len(items)} STAC items: give one item, or pass --series")
+        return items[0] if items else None
+
+    def open_dates(self, given: Any, hints: Hints) -> list[Source] | None:
+        if not isinstance(given, Place) or not (self.is_product(given) or given.base.lower().endswith(".geojson")):
             return None
-        first, *others = open_items(place, hints)
-        if others:
-            raise InputError(f"{place.shown} lists {len(others) + 1} STAC items: give one item")
-        return first
+        return _open_items(given, hints)
 
     def is_product(self, place: Place) -> bool:
         """A STAC API's items have no extension."""
@@ -63,7 +65,7 @@ class StacDriver(Driver):
         return found
 
 
-def open_items(place: Place, hints: Hints) -> list[Source]:
+def _open_items(place: Place, hints: Hints) -> list[Source]:
     """One item, or each of a collection of items."""
     if place.is_remote:
         forget(place.whole)  # What GDAL remembers may be from an earlier run in this process.

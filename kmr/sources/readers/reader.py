@@ -156,6 +156,10 @@ def tiled(window: Window, bands: int, rows: int, cols: int) -> Iterator[Window]:
     return itertools.starmap(Window, itertools.product(groups, _cut(window.rows, rows), _cut(window.cols, cols)))
 
 
+def shifted(span: range, by: int) -> range:
+    return range(span.start + by, span.stop + by)
+
+
 def _cut(span: range, step: int) -> list[range]:
     starts = range(span.start - span.start % step, span.stop, step)
     return [range(max(start, span.start), min(start + step, span.stop)) for start in starts]

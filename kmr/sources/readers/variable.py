@@ -13,9 +13,20 @@ from kmr.sources.readers.rearranged import mirrored
 
 class VariableReader(Reader):
     def __init__(
-        self, location: Location, variable: Variable, dtype: np.dtype, axes: tuple, grid: Grid, is_flipped: bool
+        self,
+        location: Location,
+        variable: Variable,
+        dtype: np.dtype,
+        axes: tuple,
+        grid: Grid,
+        is_flipped: bool,
+        time: int,
     ) -> None:
-        """`axes` are the variable's for the bands, or None for a plane, and for the rows and the columns."""
+        """`axes` are the variable's for the bands, or None for a plane, and for the rows and the columns.
+
+        `time` is the index to take along any other axis that has more than one.
+        """
+        self._time = time
         self._location, self._path, self._axes, self._is_flipped = location, variable.path, axes, is_flipped
         shape, self._rank, self._dtype = variable.array.shape, len(variable.array.shape), dtype
         chunks = variable.chunks or (*[1] * (self._rank - 1), shape[-1])
@@ -38,10 +49,12 @@ class VariableReader(Reader):
                     for axis, span in zip(self._axes, (own, rows, window.cols), strict=True)
                     if axis is not None
                 }
-                index = (slice(spans[n].start, spans[n].stop) if n in spans else 0 for n in range(self._rank))
-                values = (
-                    container.variables[self._path].array[tuple(index)].transpose(np.argsort(np.argsort(list(spans))))
+                array = container.variables[self._path].array
+                index = (
+                    slice(spans[n].start, spans[n].stop) if n in spans else min(self._time, array.shape[n] - 1)
+                    for n in range(self._rank)
                 )
+                values = array[tuple(index)].transpose(np.argsort(np.argsort(list(spans))))
                 values = (values if values.ndim == 3 else values[None]).astype(self._dtype, copy=False)
                 values = values[:, ::-1] if self._is_flipped else values
                 places = [place for place, band in enumerate(window.bands) if band in own]

@@ -1,0 +1,148 @@
+"""Read the dates of a series as one scene, with the median of each period."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kmr import kernels
+from kmr.arrays import Array
+from kmr.engine.memory import Need
+from kmr.engine.pixels import padded
+from kmr.kernels.records import LANES
+from kmr.scene.mosaic import Tile
+from kmr.sources.bands import Band, Role
+from kmr.sources.grid import Grid
+from kmr.sources.missing import missing_range
+from kmr.sources.readers.reader import Handles, Reader, Window, shifted, tiled
+
+_FEWEST_PIXELS = 1 << 16
+"""In a window, so that Python's time for each date stays small."""
+_MOST_BYTES = 400 << 20
+"""For a window's dates and periods. It holds a Sentinel-2 chunk of 10 bands for a year's months."""
+_FEWEST_OPTICAL = 3
+_SKEW = 2 * LANES
+"""Planes that are a power of two apart would share cache sets."""
+
+
+class Observation(NamedTuple):
+    tile: Tile
+    bands: tuple[int, ...]
+    """Which of its own stand for each of the series' bands."""
+    day: object
+    """The same for the tiles of one pass of a satellite."""
+    facts: Array
+    """For `take_medians`: each band's range of nodata, and its gain and shift to the series' units."""
+
+    @classmethod
+    def of(cls, tile: Tile, bands: tuple[int, ...], day: object, like: Sequence[Band]) -> "Observation":
+        rows = []
+        for band, theirs in zip((tile.scene.bands[index] for index in bands), like, strict=True):
+            gain = (band.scale or 1) / (theirs.scale or 1)
+            shift = ((band.offset or 0) - (theirs.offset or 0)) / (theirs.scale or 1)
+            rows.append([*missing_range(band.nodata, band.dtype), gain, shift])
+        with np.errstate(over="ignore"):
+            return cls(tile, bands, day, np.array(rows, np.float32))
+
+
+class SeriesReader(Reader):
+    """Has `bands` for each period in turn, and last the count of clear observations."""
+
+    is_interleaved = True  # A gap in one period is filled from the others.
+
+    def __init__(
+        self,
+        periods: Sequence[Sequence[Observation]],
+        bands: Sequence[Band],
+        grid: Grid,
+        area: Sequence[Reader],
+        screens: bool,
+    ) -> None:
+        """Nothing is decoded where one of `area` is 0. `screens` says whether to look for clouds that masks missed."""
+        self._periods, self._bands, self._area, self.grid = periods, bands, area, grid
+        every = [each for period in periods for each in period]
+        stored = np.result_type(*{each.tile.scene.reader.dtypes[n] for each in every for n in each.bands})
+        self._stored = stored if stored.kind in "iu" and stored.itemsize <= 2 else np.dtype(np.float32)
+        is_alike = all((each.facts[:, 2:] == (1, 0)).all() for each in every)
+        # Whole numbers of 16 bits are fine enough to round to, and take half the room.
+        self._dtype = self._stored if is_alike and self._stored.itemsize == 2 else np.dtype(np.float32)
+        self.nodata = {"i": -32768, "u": 65535}.get(self._dtype.kind, math.nan)
+        self.dtypes = (self._dtype.name,) * (len(periods) * len(bands) + 1)
+        self.is_sequential = any(each.tile.scene.reader.is_sequential for each in every)
+        self._finds_fill = any(each.tile.scene.finds_fill for each in every)
+        optical = [n for n, band in enumerate(bands) if band.role in (Role.REFLECTIVE, Role.UNKNOWN)]
+        self._optical = np.array(optical if screens and len(optical) >= _FEWEST_OPTICAL else [], np.int64)
+        self._zero = np.array([-(bands[n].offset or 0) / (bands[n].scale or 1) for n in self._optical], np.float32)
+        self.chunk, self._corner = (1, grid.cols), (0, 0)
+
+    def follow(self, chunk: tuple[int, int], corner: tuple[int, int]) -> None:
+        """Cut windows along the chunks of the dates. `corner` is where this grid starts among those."""
+        height, across = chunk[0], min(chunk[1], self.grid.cols)
+        height *= max(1, _FEWEST_PIXELS // (height * across))
+        while height > 1 and min(height, self.grid.rows) * across * self._bytes_per_pixel() > _MOST_BYTES:
+            height = -(-height // 2)
+        self.chunk, self._corner = (height, chunk[1]), corner
+
+    def split(self, window: Window, itemsize: int) -> Iterator[Window]:
+        top, left = self._corner
+        whole = Window(window.bands, shifted(window.rows, top), shifted(window.cols, left))
+        for piece in tiled(whole, len(window.bands), *self.chunk):
+            yield Window(window.bands, shifted(piece.rows, -top), shifted(piece.cols, -left))
+
+    def memory(self) -> Need:
+        pixels = min(self.chunk[0], self.grid.rows) * min(self.chunk[1], self.grid.cols)
+        scenes = (each.tile.scene for period in self._periods for each in period)
+        parts = (part for scene in scenes for part in (scene.reader, *(mask.reader for mask in scene.masks)))
+        # Loading into scratch space holds a copy of the periods.
+        own = pixels * (self._bytes_per_pixel() + len(self.dtypes) * self._dtype.itemsize)
+        return Need(per_thread=own) + Need.largest(part.memory() for part in parts)
+
+    def _bytes_per_pixel(self) -> int:
+        dates = max(map(len, self._periods)) * (len(self._bands) * self._stored.itemsize + 1)
+        return dates + len(self.dtypes) * self._dtype.itemsize + 2 * len(self._periods)
+
+    def read(self, window: Window, out: Array, handles: Handles) -> None:
+        shape, count = window.shape[1:], len(self._periods)
+        pitch, is_whole = padded(math.prod(shape), LANES) + _SKEW, self._dtype.kind != "f"
+        periods, counts = np.empty((count, len(self._bands), pitch), self._dtype), np.zeros((count, pitch), np.uint16)
+        values = np.empty((max(map(len, self._periods)), len(self._bands), pitch), self._stored)
+        wanted = np.ones(shape, bool)
+        for area in self._area:
+            wanted &= area.fetch(window._replace(bands=(0,)), handles)[0] != 0
+        for index in range(count if wanted.any() else 0):
+            self._take_medians(index, window, wanted, handles, values, periods[index], counts[index])
+        scratch, nodata = np.empty(4 * count * LANES, np.float32), np.array([self.nodata], np.float32)
+        kernels.fill_gaps(periods, counts, count, self._optical, self._zero, nodata, is_whole, scratch)
+        planes = [*periods.reshape(-1, pitch), counts.sum(axis=0, dtype=np.uint16)]
+        for band, target in zip(window.bands, out, strict=True):
+            target[:] = _as_window(planes[band], shape)
+
+    def _take_medians(
+        self, period: int, window: Window, wanted: Array, handles: Handles, values: Array, out: Array, counts: Array
+    ) -> None:
+        """`values` is room for the period's dates. A date is not decoded if its masks leave all of the window out."""
+        clear, read = np.zeros((len(values), len(counts)), np.uint8), list[Observation]()
+        for each in self._periods[period]:
+            if not (overlap := each.tile.overlap(window)):
+                continue
+            own, place = overlap
+            shown = each.tile.shown(own, handles) & wanted[place]
+            if shown.any():
+                _as_window(clear[len(read)], wanted.shape)[place] = shown
+                target = _as_window(values[len(read)], wanted.shape)[:, *place]
+                each.tile.scene.reader.read(own._replace(bands=tuple(sorted(each.bands))), target, handles)
+                read.append(each)
+        if not read:
+            return
+        ranks = np.argsort(np.argsort([each.bands for each in read]))
+        planes = (ranks + len(self._bands) * np.arange(len(read))[:, None]) * len(counts)
+        repeats = np.array([n > 0 and each.day == read[n - 1].day for n, each in enumerate(read)], np.uint8)
+        facts, scratch = np.array([each.facts for each in read]), np.empty(2 * len(read) * LANES, np.float32)
+        is_whole = self._dtype.kind != "f"
+        kernels.take_medians(values, planes, facts, clear, repeats, self._finds_fill, is_whole, scratch, out, counts)
+
+
+def _as_window(planes: Array, shape: tuple[int, ...]) -> Array:
+    """A view of padded planes, with rows and columns."""
+    return planes[..., : math.prod(shape)].reshape(*planes.shape[:-1], *shape)
