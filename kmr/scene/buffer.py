@@ -28,21 +28,19 @@ _SAMPLE_SIDE, _MOST_SAMPLES = 256, 4
 def buffered(mask: Mask, coding: Coding | None, scene: Scene, options: Options) -> tuple[Mask, str | None]:
     """The widened mask, and by how much if at all. By default, only a layer of clouds is widened."""
     grid, distance = mask.reader.grid, options.cloud_buffer
-    sides = _pixel_metres(grid)
     by_default = distance is None
-    if distance is None:
-        if not (coding and sides):
-            return mask, None
-        distance = f"{max(0, DEFAULT_METRES - coding.widening):g}m"
-    amount = float(distance.removesuffix("m").removesuffix("px"))
+    distance = distance or f"{max(0, DEFAULT_METRES - coding.widening) if coding else 0:g}m"
+    if not (amount := float(distance.removesuffix("m").removesuffix("px"))):
+        return mask, None
+    sides = _pixel_metres(grid)
     if distance.endswith("px"):  # Those of the scene.
         left, top, right, bottom = (
             scene.grid.extent_of(grid) if grid.difference(scene.grid) else (0, 0, grid.cols, grid.rows)
         )
         sides = (bottom - top) / grid.rows, (right - left) / grid.cols
-    if not amount:
-        return mask, None
     if not sides:
+        if by_default:
+            return mask, None
         raise InputError(f"{mask.name} has no CRS and geotransform, so give --cloud-buffer in pixels, such as 6px")
     down, across = amount / sides[0], amount / sides[1]
     if max(down, across) > _MOST_PIXELS and not by_default:

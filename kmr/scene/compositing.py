@@ -46,6 +46,23 @@ class Observation(NamedTuple):
             return cls(tile, bands, day, np.array(rows, np.float32))
 
 
+class _Workspace:
+    """Arrays that one thread uses for window after window, since clearing new pages takes as long as filling them."""
+
+    def __init__(self, _name: str) -> None:
+        self._held: dict[str, Array] = {}
+
+    def array(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        size = math.prod(shape)
+        if name not in self._held or len(self._held[name]) < size:
+            self._held.pop(name, None)
+            self._held[name] = np.empty(size, dtype)
+        return self._held[name][:size].reshape(shape)
+
+    def close(self) -> None:
+        self._held.clear()
+
+
 class SeriesReader(Reader):
     """Has `bands` for each period in turn, and last the count of clear observations."""
 
@@ -103,11 +120,15 @@ class SeriesReader(Reader):
         return dates + len(self.dtypes) * self._dtype.itemsize + 2 * len(self._periods)
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
+        with handles.lend(_Workspace, "") as workspace:
+            self._read(window, out, handles, workspace)
+
+    def _read(self, window: Window, out: Array, handles: Handles, workspace: _Workspace) -> None:
         shape, count = window.shape[1:], len(self._periods)
         pitch, is_whole = padded(math.prod(shape), LANES) + _SKEW, self._dtype.kind != "f"
-        periods, counts = np.empty((count, len(self._bands), pitch), self._dtype), np.zeros((count, pitch), np.uint16)
-        values = np.empty((max(map(len, self._periods)), len(self._bands), pitch), self._stored)
-        wanted = np.ones(shape, bool)
+        periods = workspace.array("periods", (count, len(self._bands), pitch), self._dtype)
+        values = workspace.array("dates", (max(map(len, self._periods)), len(self._bands), pitch), self._stored)
+        counts, wanted = np.zeros((count, pitch), np.uint16), np.ones(shape, bool)
         for area in self._area:
             wanted &= area.fetch(window._replace(bands=(0,)), handles)[0] != 0
         for index in range(count if wanted.any() else 0):
