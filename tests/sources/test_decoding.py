@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from support import GRID, assert_refused, assert_same_maps, invoke, make_cube, write_envi, write_raster
 
 import kmr
+from kmr.sources.opening import open_raster
+from kmr.sources.readers.reader import Window
 
 
 def set_tiff_tag(path, old, tag, value):
@@ -65,6 +67,19 @@ def test_deflate_is_exact_and_checked(tmp_path_factory, dtype, predictor, chunks
         assert kmr.fit(path).digest() == expected  # A few bits of a stream are padding.
     except kmr.InputError as error:
         assert "damaged" in str(error)
+
+
+@given(
+    profile=st.sampled_from([{}, {"compress": "deflate", "predictor": 2}, {"compress": "deflate", "predictor": 3}]),
+    interleave=st.sampled_from(["band", "pixel"]),
+    rows=st.lists(st.integers(0, 40), min_size=2, max_size=2, unique=True).map(sorted),
+    cols=st.lists(st.integers(0, 90), min_size=2, max_size=2, unique=True).map(sorted),
+)
+def test_any_window_of_a_tiled_tiff(tmp_path_factory, profile, interleave, rows, cols):
+    cube, tiles = make_cube(3, 40, 90, "float32"), {"tiled": True, "blockxsize": 16, "blockysize": 16}
+    path = write_raster(tmp_path_factory.mktemp("tiff") / "a.tif", cube, interleave=interleave, **tiles, **profile)
+    window = Window((0, 2), range(*rows), range(*cols))
+    np.testing.assert_array_equal(open_raster(path).reader.read_once(window), cube[::2, *window.area])
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
