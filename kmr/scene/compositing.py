@@ -1,5 +1,6 @@
 """Read the dates of a series as one scene, with the median of each period."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from kmr.sources.grid import Grid
 from kmr.sources.missing import missing_range
 from kmr.sources.readers.reader import Handles, Reader, Window, shifted, tiled
 
-_FEWEST_PIXELS = 1 << 16
+_FEWEST_PIXELS = 1 << 18
 """In a window, so that Python's time for each date stays small."""
 _MOST_BYTES = 400 << 20
 """For a window's dates and periods. It holds a Sentinel-2 chunk of 10 bands for a year's months."""
@@ -91,15 +92,17 @@ class SeriesReader(Reader):
         optical = [n for n, band in enumerate(bands) if band.role in (Role.REFLECTIVE, Role.UNKNOWN)]
         self._optical = np.array(optical if screens and len(optical) >= _FEWEST_OPTICAL else [], np.int64)
         self._zero = np.array([-(bands[n].offset or 0) / (bands[n].scale or 1) for n in self._optical], np.float32)
-        self.chunk, self._corner = (1, grid.cols), (0, 0)
+        self.chunk = self._date_chunk = (1, grid.cols)
+        self._corner = (0, 0)
 
     def follow(self, chunk: tuple[int, int], corner: tuple[int, int]) -> None:
         """Cut windows along the chunks of the dates. `corner` is where this grid starts among those."""
-        height, across = chunk[0], min(chunk[1], self.grid.cols)
+        height, width = chunk[0], chunk[1] * max(1, _FEWEST_PIXELS // (chunk[0] * chunk[1]))
+        across = min(width, self.grid.cols)
         height *= max(1, _FEWEST_PIXELS // (height * across))
         while height > 1 and min(height, self.grid.rows) * across * self._bytes_per_pixel() > _MOST_BYTES:
             height = -(-height // 2)
-        self.chunk, self._corner = (height, chunk[1]), corner
+        self.chunk, self._date_chunk, self._corner = (height, width), chunk, corner
 
     def split(self, window: Window, itemsize: int) -> Iterator[Window]:
         top, left = self._corner
@@ -126,7 +129,8 @@ class SeriesReader(Reader):
     def _read(self, window: Window, out: Array, handles: Handles, workspace: _Workspace) -> None:
         shape, count = window.shape[1:], len(self._periods)
         pitch, is_whole = padded(math.prod(shape), LANES) + _SKEW, self._dtype.kind != "f"
-        periods = workspace.array("periods", (count, len(self._bands), pitch), self._dtype)
+        planes = workspace.array("periods", (len(self.dtypes), pitch), self._dtype)
+        periods = planes[:-1].reshape(count, len(self._bands), pitch)
         values = workspace.array("dates", (max(map(len, self._periods)), len(self._bands), pitch), self._stored)
         counts, wanted = np.zeros((count, pitch), np.uint16), np.ones(shape, bool)
         for area in self._area:
@@ -135,14 +139,13 @@ class SeriesReader(Reader):
             self._take_medians(index, window, wanted, handles, values, periods[index], counts[index])
         scratch, nodata = np.empty(4 * count * LANES, np.float32), np.array([self.nodata], np.float32)
         kernels.fill_gaps(periods, counts, count, self._optical, self._zero, nodata, is_whole, scratch)
-        planes = [*periods.reshape(-1, pitch), counts.sum(axis=0, dtype=np.uint16)]
-        for band, target in zip(window.bands, out, strict=True):
-            target[:] = _as_window(planes[band], shape)
+        planes[-1] = counts.sum(axis=0, dtype=np.uint16)
+        out[:] = _as_window(planes if window.bands == self.whole.bands else planes[list(window.bands)], shape)
 
     def _take_medians(
         self, period: int, window: Window, wanted: Array, handles: Handles, values: Array, out: Array, counts: Array
     ) -> None:
-        """`values` is room for the period's dates. A date is not decoded if its masks leave all of the window out."""
+        """`values` is room for the period's dates. A date's chunk is not decoded if its masks leave all of it out."""
         clear, read = np.zeros((len(values), len(counts)), np.uint8), list[Observation]()
         for each in self._periods[period]:
             if not (overlap := each.tile.overlap(window)):
@@ -152,7 +155,11 @@ class SeriesReader(Reader):
             if shown.any():
                 _as_window(clear[len(read)], wanted.shape)[place] = shown
                 target = _as_window(values[len(read)], wanted.shape)[:, *place]
-                each.tile.scene.reader.read(own._replace(bands=tuple(sorted(each.bands))), target, handles)
+                corner = self._corner[0] + each.tile.top, self._corner[1] + each.tile.left
+                for part in _parts_to_decode(
+                    own._replace(bands=tuple(sorted(each.bands))), shown, self._date_chunk, corner
+                ):
+                    each.tile.scene.reader.read(part, target[:, *part.within(own)], handles)
                 read.append(each)
         if not read:
             return
@@ -162,6 +169,26 @@ class SeriesReader(Reader):
         facts, scratch = np.array([each.facts for each in read]), np.empty(2 * len(read) * LANES, np.float32)
         is_whole = self._dtype.kind != "f"
         kernels.take_medians(values, planes, facts, clear, repeats, self._finds_fill, is_whole, scratch, out, counts)
+
+
+def _parts_to_decode(window: Window, shown: Array, chunk: tuple[int, int], corner: tuple[int, int]) -> Iterator[Window]:
+    """A few rectangles that cover the window's chunks in which some pixel is shown."""
+    rows, cols = (
+        [0, *range(step - (span.start + shift) % step, len(span), step), len(span)]
+        for span, step, shift in zip(window[1:], chunk, corner, strict=True)
+    )
+    by_row = shown if chunk[0] == 1 else np.array([shown[a:b].any(axis=0) for a, b in itertools.pairwise(rows)])
+    for pattern, top, bottom in _runs(np.logical_or.reduceat(by_row, cols[:-1], axis=1).tolist()):
+        for is_shown, left, right in _runs(pattern):
+            if is_shown:
+                yield Window(window.bands, window.rows[rows[top] : rows[bottom]], window.cols[cols[left] : cols[right]])
+
+
+def _runs(items: list) -> Iterator[tuple]:
+    """Each stretch of equal items, as the item, its start and its stop."""
+    start = 0
+    for item, equal in itertools.groupby(items):
+        yield item, start, (start := start + len(list(equal)))
 
 
 def _as_window(planes: Array, shape: tuple[int, ...]) -> Array:

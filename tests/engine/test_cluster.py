@@ -14,6 +14,7 @@ from distributed import LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from products import sentinel2
+from seasons import MASK, season, write_season
 from support import (
     assert_refused,
     assert_same_maps,
@@ -62,6 +63,13 @@ def cluster(tmp_path_factory):
         for process in processes:
             process.kill()
             process.wait()
+
+
+def test_a_season(cluster, tmp_path):
+    options = {"series": True, "mask": MASK, "method": "spatial", "merge": "auto"}
+    folder = write_season(tmp_path, *season())
+    with small_blocks():
+        assert_same_maps(kmr.segment(folder, scheduler=cluster[0], **options), kmr.segment(folder, **options))
 
 
 @settings(max_examples=8)

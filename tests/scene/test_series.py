@@ -16,30 +16,24 @@ from hypothesis import strategies as st
 from products import S2_CLEAR, landsat, s2_cube, sentinel2, stac_item
 from rasterio.transform import from_origin
 from rasterio.warp import transform_bounds
-from support import GRID, SAMPLES, assert_refused, assert_same_maps, batch, invoke, make_cube, read_json, write_raster
+from seasons import DAYS, MASK, MONTHS, season, write_season
+from support import (
+    GRID,
+    SAMPLES,
+    assert_refused,
+    assert_same_maps,
+    batch,
+    invoke,
+    make_cube,
+    read_json,
+    room_for,
+    write_raster,
+)
 
 import kmr
 from kmr.sources.readers.tiff import TiffReader
 
 pytestmark = pytest.mark.usefixtures("many_blocks")
-DAYS = ["01-05", "01-20", "01-28", "02-11", "04-02", "04-17", "05-30", "06-01"]
-MONTHS = [int(day[:2]) - 1 for day in DAYS]
-MASK = "{dir}/{stem}_clear.tif"
-
-
-def season(seed=0, dates=8, bands=4, dtype="uint16"):
-    random, ground = np.random.default_rng(seed), make_cube(bands, dtype="float64") * 20
-    cubes = ground * random.uniform(0.9, 1.1, (dates, bands, 1, 1)) + random.integers(0, 40, (dates, *ground.shape))
-    clear = random.random((dates, 8, 10)).repeat(5, axis=1).repeat(5, axis=2) > 0.4
-    clear[:, :3, :4] = False
-    return cubes.astype(dtype), clear
-
-
-def write_season(folder, cubes, clear, year=2022, days=DAYS, **profile):
-    for day, cube, own in zip(days, cubes, clear, strict=True):
-        write_raster(folder / f"s_{year}-{day}.tif", np.where(own, cube, 9000).astype(cube.dtype), **profile)
-        write_raster(folder / f"s_{year}-{day}_clear.tif", own.astype("uint8"))
-    return folder
 
 
 def composite_of(source, **options):
@@ -99,6 +93,15 @@ def test_it_is_an_ordinary_scene(tmp_path, out, method):
     assert_same_maps(kmr.apply(result.model, out / "farm_composite.tif"), result)
     assert result.summary["series"]["dates"] == [f"2022-{day}" for day in DAYS]
     assert invoke("sweep", "--series", folder, "--mask", MASK, "-k", "2,3", "-o", out).exit_code == 0
+
+
+def test_scratch_space_gives_the_same_maps(tmp_path):
+    folder = write_season(tmp_path, *season(), tiled=True, blockxsize=16, blockysize=16)
+    whole = kmr.segment(folder, series=True, mask=MASK)
+    with room_for(0), mock.patch("kmr.scene.compositing._FEWEST_PIXELS", 600):
+        spilled = kmr.segment(folder, series=True, mask=MASK, threads=3)
+    assert spilled.summary["resources"]["storage"] == "scratch"
+    assert_same_maps(spilled, whole)
 
 
 def test_blurring_keeps_bands_apart(tmp_path):
@@ -201,7 +204,7 @@ def test_a_date_is_decoded_once_and_only_where_it_is_clear_and_wanted(tmp_path):
     write_season(tmp_path, [cube, cube], clear, days=DAYS[2:4], **tiles)
     with mock.patch.object(TiffReader, "_unpack", autospec=True, side_effect=TiffReader._unpack) as unpack:
         kmr.info(tmp_path, series=True, mask=MASK, bounds=(500300, 3985000, 515000, 3999700))
-    assert sum(len(call.args[2]) for call in unpack.call_args_list) == 7
+    assert sum(call.args[2][..., 0].size for call in unpack.call_args_list) == 7
 
 
 def test_a_model_serves_another_year_with_other_dates_and_weather(tmp_path, out):
