@@ -19,6 +19,7 @@ from kmr.pipeline.result import Result
 from kmr.pipeline.running import fit_scenes, segment_scene
 from kmr.settings import (
     ApplySettings,
+    ChangeSettings,
     FitSettings,
     InfoSettings,
     LegendSettings,
@@ -55,9 +56,7 @@ def segment(
     request = Request.load(*split_settings(settings))
     described = request.describe(scene)
     if out_dir is None:
-        for name, implier in _FILE_OPTIONS.items():
-            if getattr(request.options, name) and not settings.get(implier or ""):
-                raise UsageError(f"{name} writes a file, so it needs out_dir")
+        _refuse_files(request, settings)
         return segment_scene(described, request, None, progress)
     with open_destination(Path(out_dir), described, request, overwrite) as destination:
         destination.check()
@@ -81,6 +80,36 @@ def apply(
         scene, out_dir, overwrite, progress: As for `segment`.
     """
     return segment(scene, out_dir, overwrite=overwrite, progress=progress, model=model, **settings)
+
+
+@documented
+def change(
+    before: SceneLike,
+    after: SceneLike,
+    out_dir: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **settings: Unpack[ChangeSettings],
+) -> Result:
+    """Map where the ground changed. In the result's `classes`, 1 is unchanged, and the `k` kinds of change follow.
+
+    Args:
+        before, after: Each a scene as `segment` takes it.
+        out_dir, overwrite, progress: As for `segment`.
+    """
+    from kmr.pipeline.change import describe_dates, find_change
+    from kmr.scene.pair import joined
+
+    request = Request.load(*split_settings(settings))
+    _refuse_idle(settings, ChangeSettings, "change")
+    scenes = describe_dates(before, after, request)
+    if out_dir is None:
+        _refuse_files(request, settings)
+        return find_change(scenes, request, None, progress)
+    with open_destination(Path(out_dir), joined(*scenes), request, overwrite, kind="change") as destination:
+        destination.check()
+        return find_change(scenes, request, destination, progress)
 
 
 @documented
@@ -230,6 +259,12 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
             for number, band in enumerate(described.bands, 1)
         ],
     }
+
+
+def _refuse_files(request: Request, settings: Mapping[str, Any]) -> None:
+    for name, implier in _FILE_OPTIONS.items():
+        if getattr(request.options, name) and not settings.get(implier or ""):
+            raise UsageError(f"{name} writes a file, so it needs out_dir")
 
 
 def _refuse_idle(settings: Mapping[str, Any], accepted: type, task: str) -> None:

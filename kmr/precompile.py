@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kmr.api import segment
+from kmr.api import change, segment
 from kmr.errors import OutputError, has_extra
 from kmr.files.gdal import gdal_session, open_dataset
 from kmr.kernels.toolchain.cache import cache_directory, make_cache_directory
@@ -49,6 +49,13 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
             segment(values.astype(dtype), mnf=2, standardize=standardize)
         with tempfile.TemporaryDirectory() as scratch:
             segment(_season(values.astype(dtype), scratch), series=True)
+        for k in (5, 255):
+            change(
+                values.astype(dtype),
+                np.where(values[:1] > 70, values[::-1] // 4, values).astype(dtype),
+                k=k,
+                min_size=2,
+            )
         # Only a larger scene of many bands is sketched.
         for k in (5, 255):
             segment(sketched.astype(dtype), k=k, init="random", max_iter=2, min_size=2)

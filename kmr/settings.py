@@ -39,7 +39,7 @@ RasterLike: TypeAlias = PathLike | DatasetReader | np.ndarray | Labelled
 SceneLike: TypeAlias = RasterLike | Sequence[PathLike | DatasetReader | Labelled]
 
 
-class InfoSettings(TypedDict, total=False):
+class _DateSettings(TypedDict, total=False):
     bands: str | Sequence[int | str] | None
     band_names: str | Sequence[str | float | None] | None
     nodata: float | Literal["none"] | None
@@ -49,10 +49,7 @@ class InfoSettings(TypedDict, total=False):
     aoi: VectorLike | None
     bounds: str | Sequence[float] | None
     res: float | None
-    mosaic: bool
     series: bool
-    start: str | datetime.date | None
-    end: str | datetime.date | None
     period: str | None
     ortho: bool
     axes: str | Sequence[str] | None
@@ -60,6 +57,12 @@ class InfoSettings(TypedDict, total=False):
     offset: float | None
     threads: int | None
     memory: int | str | None
+
+
+class InfoSettings(_DateSettings, total=False):
+    mosaic: bool
+    start: str | datetime.date | None
+    end: str | datetime.date | None
     scheduler: str | None
 
 
@@ -86,23 +89,33 @@ class LegendSettings(InfoSettings, total=False):
     max_reject: float
 
 
-class ApplySettings(LegendSettings, total=False):
+class _MapSettings(TypedDict, total=False):
     connectivity: Literal[4, 8]
     min_size: int | str
-    keep_rejects: bool
-    merge: int | Literal["auto"] | None
-    merge_scale: float
-    levels: str | Sequence[float] | None
     format: Literal["GTiff", "COG", "ENVI"]
     co: Mapping[str, str] | Sequence[str]
-    composite: bool
-    confidence: bool
     table: bool
     band_stats: bool
     polygons: bool
     simplify: float | None
     preview: bool
     rgb: str | Sequence[int | str] | None
+
+
+class ApplySettings(LegendSettings, _MapSettings, total=False):
+    keep_rejects: bool
+    merge: int | Literal["auto"] | None
+    merge_scale: float
+    levels: str | Sequence[float] | None
+    composite: bool
+    confidence: bool
+
+
+class ChangeSettings(_DateSettings, _MapSettings, total=False):
+    k: int | None
+    seed: int
+    model: Model | PathLike | None
+    max_reject: float
 
 
 class SegmentSettings(FitSettings, ApplySettings, total=False):

@@ -1,4 +1,4 @@
-"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube, a season, edges and labelled points.
+"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube, a season, two dates, edges and points.
 
 Usage: python scripts/make_sample_data.py [DIR]
 """
@@ -73,6 +73,23 @@ def write_season(folder, cover):
     (folder.parent / "season_points.csv").write_text("x,y,crop\n" + "".join(rows))
 
 
+def write_dates(folder, cover):
+    """Uncalibrated, and the later one hazy. By then some forest is cleared, and a field is flooded."""
+    random, (rows, cols) = np.random.default_rng(2020), np.indices(cover.shape)
+    later = np.where((cover == 1) & (rows > 96) & (abs(cols - 100) < 14), 3, cover)
+    later[np.hypot(rows - 20, cols - 100) < 10] = 0
+    spectra = np.array([np.average(materials(), axis=1, weights=dip(nm, 35)) for nm in BROAD_BANDS.values()]).T
+    texture, haze = 1 + 0.04 * smooth_noise(random, 5), np.array([45, 35, 25, 15, 5, 3])[:, None, None]
+    folder.mkdir(exist_ok=True)
+    for year, own, gain, offset in ((2020, cover, 400, 10), (2023, later, 300, 10 + haze)):
+        cube = spectra[own].transpose(2, 0, 1) * texture * gain + offset + random.normal(0, 0.7, (6, SIDE, SIDE))
+        with rasterio.open(
+            folder / f"farm_{year}.tif", "w", count=6, dtype="uint8", compress="deflate", **GRID
+        ) as file:
+            file.descriptions = tuple(BROAD_BANDS)
+            file.write(cube.round().astype("uint8"))
+
+
 def main(folder):
     random = np.random.default_rng(2002)
     cover = land_cover(random)
@@ -117,6 +134,7 @@ def main(folder):
         rows = ("{:.0f},{:.0f},{}\n".format(*xy(GRID["transform"], *place), NAMES[cover[*place]]) for place in places)
         (folder / name).write_text("x,y,cover\n" + "".join(rows))
     write_season(folder / "season", cover)
+    write_dates(folder / "dates", cover)
 
 
 if __name__ == "__main__":

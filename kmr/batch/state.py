@@ -25,7 +25,7 @@ from kmr.sources.opening import product_driver
 _DEFAULTS = Request(Options(), Resources()).record()
 """What a summary that predates an option was made with."""
 _LIKE_AN_OUTPUT = re.compile(
-    r"(.*)_(?:classes|regions|levels|confidence|composite|clear|preview|model|summary)\.[^/]*", re.DOTALL
+    r"(.*)_(?:classes|change|regions|levels|confidence|composite|clear|preview|model|summary)\.[^/]*", re.DOTALL
 )
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"

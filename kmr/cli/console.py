@@ -81,6 +81,16 @@ def describe_classes(report: Mapping[str, Any]) -> str:
     )
 
 
+def describe_files(summary: Mapping[str, Any], folder: str) -> str:
+    """In a shell's braces, since a product's name is too long to repeat for each file."""
+    from kmr.outputs.summary import summary_name
+
+    shown = [name for name in summary["outputs"] if not name.endswith((".aux.xml", ".hdr"))]
+    prefix = shown[-1].removesuffix(summary_name("")) + "_"
+    endings = ",".join(name.removeprefix(prefix) for name in shown)
+    return f"wrote to {folder} in {summary['timings']['total']:.1f} s: {prefix}{{{endings}}}"
+
+
 def show_table(rows: list[list[str]], texts: tuple[int, ...] = (0,)) -> None:
     """On stdout. The columns in `texts` are set to the left, and the rest to the right."""
     rows = [list(map(printable, row)) for row in rows]

@@ -4,7 +4,7 @@ import click
 
 import kmr
 from kmr.cli import shared
-from kmr.cli.console import Console, describe_classes, plural
+from kmr.cli.console import Console, describe_classes, describe_files, plural
 from kmr.cli.sections import Command
 
 
@@ -26,15 +26,5 @@ def command(scene: tuple[str, ...], output: str, stack: bool, **settings: Any) -
             console.say(f"  class {entry['class']}: {plural(entry['pixels'], 'pixel')}, {entry['rejects']:,} rejected")
         console.say("  " + ", ".join(f"{name} {seconds:.2f} s" for name, seconds in summary["timings"].items()))
         console.say("  {threads} threads, {memory:,} bytes allowed, pixels: {storage}".format(**summary["resources"]))
-    console.say(f"wrote to {output} in {summary['timings']['total']:.1f} s: {_listed(summary['outputs'])}")
+    console.say(describe_files(summary, output))
     console.result(summary)
-
-
-def _listed(names: list[str]) -> str:
-    """In a shell's braces, since a product's name is too long to repeat for each file."""
-    from kmr.outputs.summary import summary_name
-
-    shown = [name for name in names if not name.endswith((".aux.xml", ".hdr"))]
-    prefix = shown[-1].removesuffix(summary_name("")) + "_"
-    endings = ",".join(name.removeprefix(prefix) for name in shown)
-    return prefix + "{" + endings + "}"

@@ -29,7 +29,7 @@ _OTHER_SUFFIXES = re.compile(
     re.IGNORECASE,
 )
 _OUTPUT_NAME = re.compile(
-    r"(.*)_(?:(?:classes|regions)\.(?:tif|img|hdr)|(?:levels|confidence|composite|clear)\.tif|preview\.png|regions\.gpkg)",
+    r"(.*)_(?:(?:classes|change|regions)\.(?:tif|img|hdr)|(?:levels|confidence|composite|clear)\.tif|preview\.png|regions\.gpkg)",
     re.DOTALL,
 )
 

@@ -23,6 +23,7 @@ _BY_WORD = {
     "urban|built|buildings?|impervious|roads?|roofs?|concrete|asphalt": "8c8c94",
     "snow|ice|clouds?": "eef1f5",
 }
+_VIVID = "d7301f 0072b2 f0a000 009e73 7b3294 56b4e9 8c510a 222222 a6d854 f781bf"
 _GREY, _TAN, _GREEN, _BLUE = np.array([(0, 0), (0.025, 0.08), (-0.11, 0.085), (-0.045, -0.115)])
 """Hues, as Oklab's a and b."""
 _TO_CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.63]])
@@ -52,6 +53,11 @@ def distinct_colours(count: int) -> list[Colour]:
         red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, value))
         colours[red, green, blue] = None
     return list(colours)
+
+
+def change_colours(kinds: int) -> list[Colour]:
+    """Pale grey for unchanged ground, so that the kinds of change stand out."""
+    return [from_hex("e4e4e0"), *[*map(from_hex, _VIVID.split()), *distinct_colours(kinds)][:kinds]]
 
 
 def choose_colours(names: Sequence[str | None], given: Sequence[Colour | None], looks: Array | None) -> list[Colour]:

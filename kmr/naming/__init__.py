@@ -16,9 +16,9 @@ from kmr.options import PIXEL_OPTIONS, Options, split_settings
 from kmr.parsing import flag, path_or_same
 from kmr.pipeline.budget import run_need
 from kmr.pipeline.job import open_job
+from kmr.pipeline.radiometry import in_the_models_light
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import apply_model, tally_stored
-from kmr.pipeline.weather import in_the_models_year
 from kmr.reference.library import read_library
 from kmr.reference.truth import read_truth
 
@@ -63,7 +63,7 @@ def make_legend(
         if described:
             job = stack.enter_context(open_job([described], request, progress))
             job.require_pixels()
-            job = in_the_models_year(job, draft.model)
+            job = in_the_models_light(job, draft.model)
             classes = apply_model(job, draft.model)
             draft.learn_spectra(tally_stored(job, classes.classifier, classes.tally))
             for done, (selector, parts) in enumerate(edits.splits, 1):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.engine.blocks import Block
+from kmr.engine.blocks import Block, Blocks
 from kmr.method.classifier import CLASSES
 from kmr.model.legend import Legend
 from kmr.model.palette import as_hex
@@ -27,11 +27,7 @@ class ClassTable(Output):
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
         ground, pixels = PixelAreas.of(result.scene.grid), np.array([0, *result.summary.class_pixels])
-        if ground.lattice.size == 1:
-            areas = pixels * ground.middle
-        else:
-            areas = np.sum(list(result.regions.blocks.map(_areas, ground, len(pixels))), axis=0)
-        rows = class_rows(result.legend, pixels, areas, ground.units)
+        rows = class_rows(result.legend, pixels, class_areas(result.regions.blocks, ground, pixels), ground.units)
         path_of(*self.suffixes(result.options)).write_bytes(
             as_csv([CLASS_COLUMNS, *(list(row.values()) for row in rows)])
         )
@@ -46,6 +42,13 @@ def class_rows(legend: Legend, pixels: Array, areas: Array, units: str) -> list[
         cells = value, legend.names[value], *measures, as_hex(legend.colours[value])
         rows.append(dict(zip(CLASS_COLUMNS, cells, strict=True)))
     return rows
+
+
+def class_areas(blocks: Blocks, ground: PixelAreas, pixels: Array) -> Array:
+    """The area of each value of the blocks' class map, given how many pixels have it."""
+    if ground.lattice.size == 1:
+        return pixels * ground.middle
+    return np.sum(list(blocks.map(_areas, ground, len(pixels))), axis=0)
 
 
 def _areas(block: Block, ground: PixelAreas, count: int) -> Array:

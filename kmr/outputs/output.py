@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kmr.engine.blocks import Blocks
 from kmr.engine.memory import Need
 from kmr.engine.store import SpillingStore
 from kmr.measures.ground import ground_of
@@ -34,10 +35,12 @@ class Segmentation:
     store: SpillingStore
     reporting: Linear
     """From the values that the blocks give in the used bands to those that outputs show."""
+    dates: tuple[tuple[Scene, Blocks], ...] = ()
+    """For a map of change, the two that were compared."""
 
     @property
     def legend(self) -> Legend:
-        return legend_of(self.model, self.summary.k)
+        return self.summary.legend if self.dates else legend_of(self.model, self.summary.k)
 
     @property
     def classifier(self) -> Classifier:

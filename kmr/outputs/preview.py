@@ -23,6 +23,7 @@ class Preview(Output):
         return PLOTTING + (Need(shared=scene.reader.memory().per_thread) if scene.shown else Need())
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
+        from kmr.outputs.change_figure import draw_change
         from kmr.outputs.preview_figure import draw_preview
 
-        draw_preview(path_of(*self.suffixes(result.options)), result)
+        (draw_change if result.dates else draw_preview)(path_of(*self.suffixes(result.options)), result)

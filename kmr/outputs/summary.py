@@ -16,7 +16,7 @@ from kmr.version import __version__
 
 FORMAT_VERSION = 1
 CLOUDED = "clouded"
-_ONLY_IF_KNOWN = "series", "ground_units", "output_checks"
+_ONLY_IF_KNOWN = "series", "change", "ground_units", "output_checks"
 
 ClassSummary = TypedDict(
     "ClassSummary",
@@ -59,6 +59,7 @@ class Summary(FitReport):
     source: str | None = None
     product: dict[str, str | None] | None = None
     series: dict[str, Any] | None = None
+    change: dict[str, Any] | None = None
     stacked_files: int
     inputs: list[Stamp]
     options: dict[str, Any]

@@ -22,10 +22,10 @@ _DASK_CLIENT = Need(resident=60 * MEGABYTE)
 _CUBE_READER = Need(resident=60 * MEGABYTE, address_space=150 * MEGABYTE)
 
 
-def plan_budget(scenes: Sequence[Scene], request: Request) -> Budget:
+def plan_budget(scenes: Sequence[Scene], request: Request, further: Need) -> Budget:
     resources = request.resources
     limit, threads = resources.memory or available_memory(), resources.threads or available_threads()
-    return divide(Need.largest(run_need(scene, request) for scene in scenes), limit, threads, scenes[0].name)
+    return divide(Need.largest(run_need(scene, request) for scene in scenes) + further, limit, threads, scenes[0].name)
 
 
 def smallest_need(request: Request) -> int:

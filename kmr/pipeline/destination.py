@@ -24,19 +24,24 @@ class Destination:
     stem: str
     scene: Scene
     request: Request
+    kind: str = "classes"
+    """What its class map is called. A map of `change` has no model."""
+
+    def _name(self, suffix: str) -> str:
+        return self.stem + (suffix if suffix.endswith(".csv") else suffix.replace("classes", self.kind))
 
     @property
     def files(self) -> dict[str, Any]:
         """Where each part of a `Result` will be."""
         suffixes = dict(zip(("classes", "regions"), MapFormat.of(self.request.options).map_suffixes, strict=True))
         suffixes |= {"confidence": "_confidence.tif", "band_stats": "_regions.csv"}
-        return {part: self.publication.folder.absolute() / (self.stem + suffix) for part, suffix in suffixes.items()}
+        return {part: self.publication.folder.absolute() / self._name(suffix) for part, suffix in suffixes.items()}
 
     @property
     def planned(self) -> list[str]:
         """The names that will be written, sidecars aside."""
         options = self.request.options
-        names = [self.stem + suffix for output in wanted_outputs(options) for suffix in output.suffixes(options)]
+        names = [self._name(suffix) for output in wanted_outputs(options) for suffix in output.suffixes(options)]
         return [*names, *filter(None, [self._model]), summary_name(self.stem)]
 
     def check(self) -> None:
@@ -49,7 +54,7 @@ class Destination:
         """With no region, there is nothing for the further outputs to show."""
         for output in (each for each in wanted_outputs(result.options) if result.regions.count or not each.option):
             with result.regions.blocks.monitor.stage(output.stage):
-                output.write(result, lambda suffix: self.publication.draft(self.stem + suffix))
+                output.write(result, lambda suffix: self.publication.draft(self._name(suffix)))
         if self._model and result.model:
             self.publication.draft(self._model).write_bytes(result.model.to_bytes())
 
@@ -71,7 +76,9 @@ class Destination:
 
     @property
     def _model(self) -> str | None:
-        """None if the model in use is already that file."""
+        """None if there is none, or the model in use is already that file."""
+        if self.kind == "change":
+            return None
         name, given = model_name(self.stem), self.request.options.model
         path = self.publication.folder / name
         return None if isinstance(given, str) and path.exists() and os.path.samefile(path, given) else name
@@ -85,8 +92,9 @@ def open_destination(
     overwrite: bool,
     stem: str | None = None,
     protected: Iterable[str] = (),
+    kind: str = "classes",
 ) -> Iterator[Destination]:
     """Hold the scene's place in `folder` against other runs. `protected` files are spared as the scene's own are."""
     stem = stem or scene.origin.stem
     with publishing(folder, stem, [*scene.files, *request.files, *protected], overwrite) as publication:
-        yield Destination(publication, stem, scene, request)
+        yield Destination(publication, stem, scene, request, kind)

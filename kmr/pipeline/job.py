@@ -2,16 +2,18 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
-from kmr.engine.blocks import Blocks, cut
-from kmr.engine.memory import Budget
+from kmr.engine.blocks import Block, Blocks, cut, row_ranges
+from kmr.engine.memory import Budget, Need
 from kmr.engine.monitor import Monitor, Progress
 from kmr.engine.store import SpillingStore
 from kmr.engine.threads import Threads
 from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
 from kmr.method.linear import Linear
+from kmr.method.memory import preprocessing_need
 from kmr.method.methods import Method, prepare_method
 from kmr.method.preprocess import Features
 from kmr.method.say import Say
@@ -22,7 +24,7 @@ from kmr.pipeline.request import Request
 from kmr.pipeline.roles import say_of
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene, candidate_bands
-from kmr.validity.pixels import SceneLoader
+from kmr.validity.pixels import SceneLoader, SceneSource
 from kmr.validity.selection import Selection, select
 
 _MOST_MAPPED_SCENES = 100
@@ -76,6 +78,29 @@ class Job:
         """From a scene's stored values in the used bands to those that its blocks give."""
         return Linear.of(*zip(*(scene.conversions.get(band, (1, 0)) for band in self.selection.bands), strict=True))
 
+    def converted(self, changes: Sequence[Linear], *notes: str) -> "Job":
+        """With the values that the blocks give in the used bands changed further. Each scene has its own change."""
+        self.store.require(
+            self.budget.threads * preprocessing_need(self.scenes[0].shape).per_thread, "converting values"
+        )
+        scenes = list(self.scenes)
+        for index, change in enumerate(changes):
+            if not change.is_identity:
+                whole = self.conversion_of(scenes[index]).then(change)
+                by_band = dict(zip(self.selection.bands, zip(whole.gains, whole.shifts, strict=True), strict=True))
+                scenes[index] = replace(scenes[index], conversions=by_band)
+        scenes[0] = replace(scenes[0], origin=scenes[0].origin.noting(*notes))
+        self.blocks.apply(_convert, each=(scene.conversions for scene in scenes for _ in row_ranges(scene.shape)))
+        return replace(self, scenes=scenes)
+
+    def of_scene(self, index: int) -> "Job":
+        """The part of a job on this machine that is one of its scenes."""
+        counts = [len(row_ranges(scene.shape)) for scene in self.scenes[: index + 1]]
+        own = slice(sum(counts[:-1]), sum(counts))
+        blocks = Blocks(self.blocks.blocks[own], self.blocks.threads, self.blocks.monitor)
+        selection = replace(self.selection, valid=self.selection.valid[own])
+        return replace(self, scenes=[self.scenes[index]], blocks=blocks, selection=selection)
+
     @property
     def is_clouded(self) -> bool:
         """Whether the scene is finished, though it has nothing to classify.
@@ -90,10 +115,20 @@ class Job:
             raise InputError(f"{self.scenes[0].name} has no valid pixel ({reasons}): see --nodata, --bands and --mask")
 
 
+def _convert(block: Block, conversions: dict[int, tuple[float, float]]) -> None:
+    cast(SceneSource, block.source).conversions = conversions
+
+
 @contextlib.contextmanager
-def open_job(scenes: Sequence[Scene], request: Request, progress: Progress | None = None) -> Iterator[Job]:
-    """`scenes` come from `request.describe`."""
-    budget, monitor, address = plan_budget(scenes, request), Monitor(progress), request.resources.scheduler
+def open_job(
+    scenes: Sequence[Scene], request: Request, progress: Progress | None = None, further: Need | None = None
+) -> Iterator[Job]:
+    """`scenes` come from `request.describe`. `further` is the memory for what the caller does beyond a usual run."""
+    budget, monitor, address = (
+        plan_budget(scenes, request, further or Need()),
+        Monitor(progress),
+        request.resources.scheduler,
+    )
     bands, may_map = candidate_bands(scenes), len(scenes) <= _MOST_MAPPED_SCENES and not address
     loaders = [SceneLoader(scene, bands, may_map, is_on_worker=bool(address)) for scene in scenes]
     with contextlib.ExitStack() as stack:

@@ -26,7 +26,7 @@ from kmr.sources.source import Origin, Raster
 @dataclass(frozen=True, repr=False)
 class Maps:
     model: Model | None
-    """None only if the scene was wholly clouded, so that nothing could be fitted."""
+    """None for a map of change, and if the scene was wholly clouded, so that nothing could be fitted."""
     record: Summary
     files: list[Path]
     """The outputs, if any were written."""
@@ -53,7 +53,7 @@ class Maps:
 
     @property
     def legend(self) -> Legend:
-        return legend_of(self.model, self.record.k)
+        return self.record.legend if self.record.change else legend_of(self.model, self.record.k)
 
     def as_raster(self, kind: str = "classes") -> Raster:
         """One of the maps, as kmr's readers see it."""

@@ -22,11 +22,11 @@ from kmr.outputs.summary import Summary
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
 from kmr.pipeline.maps import held_in_memory
+from kmr.pipeline.radiometry import in_the_models_light
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.summarising import describe_fit, summarise, summarise_clouded
 from kmr.pipeline.units import require_like_values, require_one_unit, require_stated_units
-from kmr.pipeline.weather import in_the_models_year
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene
 
@@ -41,23 +41,32 @@ def segment_scene(
     """Write to a `destination` that has been checked, or without one return the maps in memory."""
     began = time.perf_counter()
     with open_job([scene], request, progress) as job:
-        job = in_the_models_year(job, request.model)
+        job = in_the_models_light(job, request.model)
         model, regions, summary = _nothing_to_classify(job) if job.is_clouded else _segment(job)
         finished = Segmentation(
             scene, request.options, model, regions, summary, job.selection.bands, job.store, job.reporting
         )
-        if destination:
-            destination.write(finished)
-        held = destination.files if destination else held_in_memory(finished)
+        held = hand_over(finished, destination)
     if before_publishing:
         before_publishing()
-    scene.origin.require_unchanged()
-    timings = job.blocks.monitor.seconds | {"total": time.perf_counter() - began}
-    summary = replace(finished.final_summary(), timings={name: round(seconds, 4) for name, seconds in timings.items()})
+    return publish(finished, held, destination, began)
+
+
+def hand_over(finished: Segmentation, destination: Destination | None) -> dict[str, Any]:
+    """While the job is open: draft the files, or gather the maps in memory. Returns where a `Result` will find them."""
     if not destination:
-        return Result(model, summary, [], scene.grid, held)
-    summary = destination.publish(summary)
-    return Result(model, summary, [destination.publication.folder / name for name in summary.outputs], scene.grid, held)
+        return held_in_memory(finished)
+    destination.write(finished)
+    return destination.files
+
+
+def publish(finished: Segmentation, held: dict[str, Any], destination: Destination | None, began: float) -> Result:
+    finished.scene.origin.require_unchanged()
+    timings = finished.regions.blocks.monitor.seconds | {"total": time.perf_counter() - began}
+    summary = replace(finished.final_summary(), timings={name: round(seconds, 4) for name, seconds in timings.items()})
+    summary = destination.publish(summary) if destination else summary
+    files = [destination.publication.folder / name for name in summary.outputs] if destination else []
+    return Result(finished.model, summary, files, finished.scene.grid, held)
 
 
 def fit_scenes(
@@ -161,7 +170,10 @@ def _merge(job: Job, classes: Classes) -> tuple[Regions, Tally]:
     grown = None if options.merge else paper.grow_regions(classes, options, require)
     with job.blocks.monitor.stage("merge"):
         if grown:
-            regions = absorb_small(grown, classifier, options, min_size, require)
+            spared = classifier.classes + 1 if options.keep_rejects else None
+            regions = absorb_small(
+                grown, classifier.features, classifier.centers, min_size, options.connectivity, spared, require
+            )
         else:
             regions = merge_objects(job.blocks, classifier, job.valid_pixels, options, min_size, require)
         repaint_classes(job.blocks, classifier.classes + 2)

@@ -5,6 +5,7 @@ import numpy as np
 from kmr.arrays import Array
 from kmr.method.iterate import Run
 from kmr.method.tally import Tally
+from kmr.model.legend import Legend
 from kmr.model.model import Model, legend_of
 from kmr.model.palette import as_hex
 from kmr.outputs.summary import CLOUDED, FitReport, Summary
@@ -40,10 +41,18 @@ def describe_fit(job: Job, run: Run | None, tally: Tally, model: Model | None) -
     )
 
 
-def summarise(job: Job, model: Model | None, run: Run | None, clustered: Tally, stored: Tally, regions: int) -> Summary:
-    """`clustered` tallies the class map after preprocessing, and `stored` before it."""
+def summarise(
+    job: Job,
+    model: Model | None,
+    run: Run | None,
+    clustered: Tally,
+    stored: Tally,
+    regions: int,
+    legend: Legend | None = None,
+) -> Summary:
+    """`clustered` tallies the class map after preprocessing, and `stored` before it. `legend` replaces the model's."""
     scene, means, reporting = job.scenes[0], stored.means(), job.reporting
-    legend = legend_of(model or job.request.model, len(means))
+    legend = legend or legend_of(model or job.request.model, len(means))
     sigmas = stored.sigmas(means, np.array(reporting.gains))
     columns = stored.counts.tolist(), clustered.rejects.tolist(), _finite(sigmas), _finite(reporting(means))
     return Summary(

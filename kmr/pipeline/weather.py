@@ -4,17 +4,13 @@ Snow, haze or a month without a clear date move a whole period. How far is judge
 classes, and not by the scene's mean, which would also follow what is grown there.
 """
 
-from dataclasses import replace
-from typing import cast
-
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.engine.blocks import Block
+from kmr.method.linear import Linear
 from kmr.model.model import Model
 from kmr.pipeline.job import Job
 from kmr.pipeline.units import samples
-from kmr.validity.pixels import SceneSource
 
 _ROUNDS, _PIXELS_A_BLOCK, _FEWEST_PIXELS = 6, 512, 100
 
@@ -26,12 +22,9 @@ def in_the_models_year(job: Job, model: Model | None) -> Job:
         return job
     if spectra is None or job.valid_pixels < _FEWEST_PIXELS:
         return job
-    shifts, before = shifts_from(samples(job, _PIXELS_A_BLOCK)[0], spectra), job.conversion_of(scene)
-    changes = zip(before.gains, np.subtract(before.shifts, shifts).tolist(), strict=True)
-    conversions = dict(zip(job.selection.bands, changes, strict=True))
-    job.blocks.apply(_convert, conversions)
-    origin = scene.origin.noting(f"each period is shifted to meet the model's season, from {model.season.start}")
-    return replace(job, scenes=[replace(scene, origin=origin, conversions=conversions)])
+    shifts = shifts_from(samples(job, _PIXELS_A_BLOCK)[0], spectra)
+    note = f"each period is shifted to meet the model's season, from {model.season.start}"
+    return job.converted([Linear.of(np.ones(len(shifts)), -shifts)], note)
 
 
 def shifts_from(pixels: Array, spectra: Array) -> Array:
@@ -43,7 +36,3 @@ def shifts_from(pixels: Array, spectra: Array) -> Array:
         nearest = np.argmin([(abs(moved - spectrum) * weights).sum(axis=1) for spectrum in spectra], axis=0)
         shifts = np.median(pixels - spectra[nearest], axis=0)
     return shifts
-
-
-def _convert(block: Block, conversions: dict[int, tuple[float, float]]) -> None:
-    cast(SceneSource, block.source).conversions = conversions
