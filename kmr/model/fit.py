@@ -10,6 +10,7 @@ from kmr.arrays import Array
 from kmr.method.classifier import Classifier
 from kmr.method.linear import Linear
 from kmr.method.regroup import Regrouping, Split
+from kmr.model.anchors import Anchors
 from kmr.model.legend import Entry, Legend
 from kmr.model.palette import choose_colours, looks_of
 from kmr.scene.matching import BandSet
@@ -34,6 +35,8 @@ class Fit:
 
     season: Season | None = None
     """If it was fitted on a series with several periods."""
+    anchors: tuple[Anchors, ...] = ()
+    """For each place whose dates it had to bring to one radiometry."""
 
     @property
     def k(self) -> int:

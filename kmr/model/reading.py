@@ -10,6 +10,7 @@ from kmr.files.documents import read_document
 from kmr.method.classifier import Classifier
 from kmr.method.preprocess import Features
 from kmr.method.regroup import count_clusters, live_centers
+from kmr.model.anchors import Anchors
 from kmr.model.fields import LARGEST, Fields
 from kmr.model.fit import Fit
 from kmr.model.sections import (
@@ -40,7 +41,7 @@ def read_model(path: str, kind: type[F]) -> F:
 
 
 def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
-    """An older model's JSON as today's release would write it. Versions 3 to 5 only added optional sections."""
+    """An older model's JSON as today's release would write it. Later versions only added optional sections."""
     if document["format_version"] == 1:
         document = {**document, "units": "stored", "is_scaled": False}
         count, used = len(document["scales"]), Fields(document).distinct
@@ -105,6 +106,7 @@ def _from_document(document: dict[str, Any], kind: type[F]) -> F:
     model = kind(classifier, band_set, nodata, document["units"] == "reflectance")
     if "season" in document:
         model = replace(model, season=read_season(document["season"], count))
+    model = replace(model, anchors=tuple(Anchors.of_section(each, len(bands)) for each in document.get("anchors", ())))
     if model.to_reported.is_identity:
         return model
     computed = fitted(document["as_computed"]) if document.get("as_computed") else None

@@ -15,9 +15,9 @@ from kmr.model.sections import (
 )
 from kmr.version import __version__
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 PLAIN_VERSION = 2
-SINCE = {"mnf": 3, "spatial": 3, "legend": 4, "splits": 4, "season": 5}
+SINCE = {"mnf": 3, "spatial": 3, "legend": 4, "splits": 4, "season": 5, "anchors": 6}
 """A model is written in the earliest version that has its sections, so that earlier releases can apply it."""
 _DECISIVE = "bands_used nodata features means deviations distance centers reject_centers reject_radii tie_order".split()  # noqa: SIM905
 FITTED = ("centers", "reject_centers", "reject_radii")
@@ -64,6 +64,7 @@ def _sections(fit: Fit) -> dict[str, Any]:
         "mnf": projection and write_projection(projection),
         "spatial": spatial and write_spatial(spatial),
         "season": fit.season and write_season(fit.season),
+        "anchors": [place.to_section() for place in fit.anchors],
     }
     sections |= {"legend": write_legend(fit.entries), "splits": write_splits(fit.splits)}
     return {name: section for name, section in sections.items() if section}

@@ -162,7 +162,7 @@ def _notes(comparison: Comparison, pixels: int, valid: int) -> list[str]:
     notes, found = [], comparison.agreement
     if valid < pixels:
         notes.append(f"left out {pixels - valid:,} of {pixels:,} pixels: nodata, masked or fill on either date")
-    if found.correlation < _LITTLE_IN_COMMON:
+    if comparison.correlation < _LITTLE_IN_COMMON:
         notes.append("the dates have little in common: if over half of the ground changed, compare a wider area")
     elif abs(found.misfit[:2]).max() >= 1:
         notes.append("the dates seem to lie a pixel or more apart, so edges may show as change: register them first")

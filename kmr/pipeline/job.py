@@ -1,6 +1,8 @@
 """Open scenes as blocks whose valid pixels are marked, on this machine or on a Dask cluster."""
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -94,12 +96,15 @@ class Job:
         return replace(self, scenes=scenes)
 
     def of_scene(self, index: int) -> "Job":
-        """The part of a job on this machine that is one of its scenes."""
-        counts = [len(row_ranges(scene.shape)) for scene in self.scenes[: index + 1]]
-        own = slice(sum(counts[:-1]), sum(counts))
+        """The part that is one of its scenes. On a cluster, its blocks cannot be mapped over."""
+        own = slice(self._first_blocks[index], self._first_blocks[index + 1])
         blocks = Blocks(self.blocks.blocks[own], self.blocks.threads, self.blocks.monitor)
         selection = replace(self.selection, valid=self.selection.valid[own])
         return replace(self, scenes=[self.scenes[index]], blocks=blocks, selection=selection)
+
+    @functools.cached_property
+    def _first_blocks(self) -> list[int]:
+        return list(itertools.accumulate((len(row_ranges(scene.shape)) for scene in self.scenes), initial=0))
 
     @property
     def is_clouded(self) -> bool:

@@ -22,7 +22,7 @@ from kmr.outputs.summary import Summary
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
 from kmr.pipeline.maps import held_in_memory
-from kmr.pipeline.radiometry import in_the_models_light
+from kmr.pipeline.radiometry import in_one_light, in_the_models_light
 from kmr.pipeline.request import Request
 from kmr.pipeline.result import Result
 from kmr.pipeline.summarising import describe_fit, summarise, summarise_clouded
@@ -74,11 +74,15 @@ def fit_scenes(
 ) -> tuple[Model, dict[str, Any]]:
     """One model from all pixels of all scenes, and a report. The scenes come from `describe_together`."""
     with open_job(scenes, request, progress) as job:
+        job.require_pixels()
+        if len(scenes) > 1:
+            require_one_unit(job)
+        job, anchors = in_one_light(job)
         model, classes, _ = _classify(job)
         report = describe_fit(job, classes.run, classes.tally, model)
     for scene in scenes:
         scene.origin.require_unchanged()
-    return model, {"scenes": [scene.name for scene in scenes], **vars(report)}
+    return replace(model, anchors=anchors), {"scenes": [scene.name for scene in scenes], **vars(report)}
 
 
 def _segment(job: Job) -> tuple[Model | None, Regions, Summary]:
@@ -105,8 +109,6 @@ def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
     request, scene = job.request, job.scenes[0]
     if request.model:
         return request.model, apply_model(job, request.model), None
-    if len(job.scenes) > 1:
-        require_one_unit(job)
     given = request.centers.for_scene(scene, job.selection.bands) if request.centers else None
     method = job.prepared(_with_sound_blur(job))
     given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))

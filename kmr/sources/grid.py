@@ -154,6 +154,10 @@ class Grid:
         """From rows of (x, y) to rows of (column, row)."""
         return np.column_stack(_applied(~self._transform, *points.T))
 
+    def to_points(self, pixels: Array) -> Array:
+        """The other way."""
+        return np.column_stack(_applied(self._transform, *pixels.T))
+
     def cropped(self, rows: range, cols: range) -> "Grid":
         """The ranges may reach beyond the grid."""
         return self._moved(len(rows), len(cols), Affine.translation(cols.start, rows.start))

@@ -37,8 +37,6 @@ class Agreement:
     """From the error in each band to axes on which the length of a difference says how unlikely it is."""
     usual: float
     """That length for noise."""
-    correlation: float
-    """Between the dates on unchanged ground, in the median band."""
 
 
 def filters(misfit: Array) -> Array:
@@ -62,7 +60,7 @@ def fit_agreement(before: Array, after: Array, places: Array | None = None) -> A
         weights = filters(misfit)
         earlier, later = (before, after) if places is None else (before @ weights[0], after @ weights[1])
         used = terms[: 1 if number < _FLAT_ROUNDS else 3]
-        gains, trend, correlations = _fit_lines(earlier[:, trusted], later[:, trusted], used[:, trusted])
+        gains, trend = _fit_lines(earlier[:, trusted], later[:, trusted], used[:, trusted])
         if number in (0, _STRICT_ROUNDS):
             spreads = _spreads(earlier), _spreads(later)
         errors = earlier - gains[:, None] * later - trend @ used
@@ -77,12 +75,24 @@ def fit_agreement(before: Array, after: Array, places: Array | None = None) -> A
             correction = np.linalg.lstsq(slopes.T @ slopes, slopes.T @ errors[:, trusted].ravel(), rcond=1e-6)[0]
             misfit = (misfit - correction).clip(-_MOST_MISFIT, _MOST_MISFIT)
     gains, trend, whitening = map(rounded, (gains, trend, whitening))
-    correlation = round(float(np.median(correlations)), 5)
-    return Agreement(gains, trend[:, 0], trend[:, 1:], misfit.round(4), whitening, round(usual, 5), correlation)
+    return Agreement(gains, trend[:, 0], trend[:, 1:], misfit.round(4), whitening, round(usual, 5))
 
 
-def _fit_lines(earlier: Array, later: Array, terms: Array) -> tuple[Array, Array, Array]:
-    """By band: the gain, the weight of each term, and the correlation. Both dates are noisy, so spreads are matched."""
+def rank_correlation(before: Array, after: Array) -> float:
+    """In the median band of (bands, pixels). No gain or offset affects it, and a few clouds do so little."""
+    ranks = np.array([[_ranks(band) for band in date] for date in (before, after)])
+    sizes = np.linalg.norm(ranks, axis=2).prod(axis=0)
+    return float(np.median(ranks.prod(axis=0).sum(axis=1) / np.maximum(sizes, 1)))
+
+
+def _ranks(values: Array) -> Array:
+    """Centered. Equal values share one."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2 - len(values) / 2)[places]
+
+
+def _fit_lines(earlier: Array, later: Array, terms: Array) -> tuple[Array, Array]:
+    """By band: the gain, and the weight of each term. Both dates are noisy, so spreads are matched."""
     inverse = np.linalg.pinv(terms @ terms.T, 1e-12, hermitian=True) @ terms
     trends = earlier @ inverse.T, later @ inverse.T
     ours, theirs = earlier - trends[0] @ terms, later - trends[1] @ terms
@@ -90,8 +100,7 @@ def _fit_lines(earlier: Array, later: Array, terms: Array) -> tuple[Array, Array
     require_finite(sizes)
     varies = (sizes > 1e-9 * np.array([np.linalg.norm(earlier, axis=1), np.linalg.norm(later, axis=1)])).all(axis=0)
     gains = np.where(varies, sizes[0] / sizes[1], 1)
-    correlations = np.where(varies, (ours * theirs).sum(axis=1) / sizes.prod(axis=0), 0)
-    return gains, trends[0] - gains[:, None] * trends[1], correlations
+    return gains, trends[0] - gains[:, None] * trends[1]
 
 
 def _spreads(values: Array) -> Array:

@@ -12,7 +12,7 @@ from kmr.engine.blocks import Block, Blocks, block_pixels
 from kmr.engine.memory import Need
 from kmr.engine.pixels import as_pixels
 from kmr.kernels.records import LANES
-from kmr.method.change.agreement import Agreement, filters, fit_agreement
+from kmr.method.change.agreement import Agreement, filters, fit_agreement, rank_correlation
 from kmr.method.classifier import CLASSES
 from kmr.method.mnf import rounded
 from kmr.method.neighbours import Rows, halos
@@ -78,6 +78,7 @@ class Comparison:
     """For each date, to axes on which unchanged ground lies in the same place, but for `trend`."""
     trend: Array
     """For each axis, the difference that is left: at the first pixel, for each row and for each column."""
+    correlation: float
 
     @classmethod
     def fit(cls, pair: Spectra) -> "Comparison":
@@ -92,7 +93,7 @@ class Comparison:
             axes = rounded(np.linalg.eigh(np.cov(both))[1].T[::-1][:_MOST_AXES] @ axes)
         trend = axes @ np.column_stack([found.offsets + found.gains * origins[1] - origins[0], found.slopes])
         projections = Projection(origins[0], axes), Projection(origins[1], axes * found.gains)
-        return cls(found, bands, projections, rounded(trend))
+        return cls(found, bands, projections, rounded(trend), rank_correlation(before[:, ::4, 4], after[:, ::4, 4]))
 
     def mark(self, pair: Spectra, dates: tuple[Blocks, Blocks]) -> list[int]:
         """Give the pair's blocks a map of UNCHANGED and CHANGED, and count each one's changed pixels."""
