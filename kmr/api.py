@@ -200,6 +200,7 @@ def report(
     maps: PathLike,
     out_dir: PathLike,
     *,
+    between: tuple[str, str] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
     threads: int | None = None,
@@ -209,12 +210,15 @@ def report(
 
     Args:
         maps: The folder of results, which must all come from one model.
+        between: Two dates or scenes to compare, in place of each date and the next.
         out_dir, overwrite, progress, threads, memory: As for `segment`.
     """
     from kmr.reporting import write_report
 
+    if between is not None and (isinstance(between, str) or len(between) != 2):
+        raise UsageError("between takes two dates or scenes")
     resources = split_settings({"threads": threads, "memory": memory})[1]
-    return write_report(Path(maps), Path(out_dir), resources, overwrite, progress)
+    return write_report(Path(maps), Path(out_dir), between, resources, overwrite, progress)
 
 
 @documented

@@ -10,6 +10,9 @@ from kmr.cli.console import Console, plural
 @click.command("report", short_help="Tabulate class areas by date, and the changes between dates.")
 @click.argument("maps", metavar="MAPS_DIR", type=shared.FILE)
 @click.option("-o", "--output", default=".", metavar="DIR", type=shared.FILE, help="Where to write.  [default: .]")
+@click.option(
+    "--between", nargs=2, metavar="FROM TO", help="Compare these dates or scenes, and not each with the next."
+)
 @shared.options(shared.machine, shared.overwrite, shared.reporting)
 def command(maps: str, output: str, **settings: Any) -> None:
     """Tabulate a batch's class areas by scene and date, and the changes between dates."""

@@ -21,6 +21,7 @@ h1 { overflow-wrap: anywhere } h2 { margin-top: 2em } img { max-width: 100% }
 th, td { padding: .25em .7em; text-align: right; border-bottom: 1px solid #ddd } th { overflow-wrap: anywhere }
 th:first-child { text-align: left; min-width: 12em } td { white-space: nowrap }
 thead th { overflow-wrap: normal; vertical-align: bottom }
+.uncertain { color: #666; font-style: italic }
 .same { color: #888; background: #f4f4f4 } .bar { display: flex; width: 220px; height: 14px }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .35em }
 figure { margin: 0 } figcaption, footer { font-size: 14px; color: #555; overflow-wrap: anywhere }

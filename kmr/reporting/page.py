@@ -28,7 +28,10 @@ def _sections(result: dict[str, Any], legend: Legend, thumbnails: list[Array]) -
     unit = "hectares" if all(scene["classes"][0]["hectares"] is not None for scene in scenes) else "area"
     yield from (f"<p>Note: {escape(note)}.</p>" for note in result["notes"])
     yield f"<h2>{unit.title()} by scene</h2><p>Clouded ground has no class, so compare dates by their transitions.</p>"
-    yield _table(["Scene", "Date", "Cloud", "Shares", *keys[1:]], (_scene_row(scene, unit) for scene in scenes))
+    yield _table(
+        ["Scene", "Date", "Cloud", "Mapped", "Clouded", "Not mapped", "Shares", *keys[1:]],
+        (_scene_row(scene, unit) for scene in scenes),
+    )
     step = -(-len(scenes) // _MOST_MAPS)
     yield f"<h2>Maps</h2><p>{' &ensp; '.join(keys[1:])}</p>"
     if step > 1:
@@ -41,6 +44,7 @@ def _sections(result: dict[str, Any], legend: Legend, thumbnails: list[Array]) -
     shown = changes[: _MOST_CELLS // len(keys) ** 2]
     if changes:
         yield f"<h2>Transitions</h2><p>In {unit}, from the row's class to the column's, where both dates have one.</p>"
+        yield "<p>Figures in italics are between classes that shade into each other, and may be mere relabelling.</p>"
         if len(shown) < len(changes):
             yield f"<p>The first {len(shown):,} of {len(changes):,} are shown.</p>"
     for change in shown:
@@ -57,6 +61,10 @@ def _scene_row(scene: dict[str, Any], unit: str) -> tuple[str, list[str]]:
     cells = [
         scene["date"] or "",
         cloud,
+        *(
+            "" if (area := scene[f"{part}_hectares"]) is None else _number(area)
+            for part in ("mapped", "clouded", "unmapped")
+        ),
         f'<div class="bar">{bar}</div>',
         *(_number(row[unit]) for row in scene["classes"]),
     ]
@@ -65,17 +73,25 @@ def _scene_row(scene: dict[str, Any], unit: str) -> tuple[str, list[str]]:
 
 def _transition(change: dict[str, Any], keys: list[str], unit: str) -> Iterator[str]:
     areas = {(cell["from_class"], cell["to_class"]): cell[unit] for cell in change["cells"]}
-    total, kept = sum(areas.values()), sum(area for (old, new), area in areas.items() if old == new)
+    kinds = {(cell["from_class"], cell["to_class"]): cell["kind"] for cell in change["cells"]}
     ends = (escape(change[f"{end}_date"] or change[f"{end}_scene"]) for end in ("from", "to"))
     yield "<h3>{} to {}</h3>".format(*ends)
     outcome = (
-        f"{1 - kept / total:.1%} of {_number(total)} changed class" if total else "no ground is clear on both dates"
+        "not compared, since the classes follow the date"
+        if change["is_relabelled"]
+        else "no ground is clear on both dates"
     )
+    if total := sum(areas.values()):
+        changed, unsure = (
+            sum(areas[pair] for pair in areas if kinds[pair] == kind) for kind in ("change", "uncertain")
+        )
+        outcome = f"{changed / total:.1%} of {_number(total)} changed class, and {unsure / total:.1%} is uncertain"
     yield f"<p>{escape(change['from_scene'])} to {escape(change['to_scene'])}: {outcome}.</p>"
     values = sorted({value for pair in areas for value in pair})
 
     def cell(old: int, new: int) -> str:
-        return ('<td class="same">' if old == new else "<td>") + f"{_number(areas.get((old, new), 0))}</td>"
+        kind = kinds.get((old, new), "same" if old == new else "change")
+        return f'<td class="{kind}">{_number(areas.get((old, new), 0))}</td>'
 
     if values:
         yield _table(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kmr.errors import InputError
+from kmr.errors import InputError, listed
 from kmr.model.legend import Legend
 from kmr.model.model import Model
 from kmr.outputs.summary import Summary, damaged_summary, model_name, summary_name
@@ -29,9 +29,13 @@ class Finished:
     legend_id: str | None
     """None for a wholly clouded scene that had no model."""
     legend: Legend
-    cloud_cover: float | None
-    is_clouded: bool
+    summary: Summary
     files: tuple[str, ...]
+
+    @property
+    def cloud_cover(self) -> float | None:
+        clouds = self.summary.cloud_pixels
+        return clouds / (clouds + self.summary.valid_pixels) if clouds else clouds
 
 
 def find_series(folder: Path) -> list[Finished]:
@@ -39,9 +43,9 @@ def find_series(folder: Path) -> list[Finished]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of results")
     paths = sorted(folder.rglob("*" + summary_name("")))
-    found = [
-        _finished(path, folder) for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts)
-    ]
+    paths = [path for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts)]
+    summaries = zip(paths, map(Summary.load, paths), strict=True)
+    found = [_finished(path, summary, folder) for path, summary in summaries if not summary.change]
     if not found:
         raise InputError(f"{folder} holds no results: make them with kmr batch --model")
     first, *others = {each.legend_id: each for each in found[::-1] if each.legend_id}.values() or [found[0]]
@@ -55,8 +59,8 @@ def find_series(folder: Path) -> list[Finished]:
     return sorted(found, key=lambda each: (each.date is None, each.date or "", each.name))
 
 
-def _finished(path: Path, root: Path) -> Finished:
-    summary, stem = Summary.load(path), path.name.removesuffix(summary_name(""))
+def _finished(path: Path, summary: Summary, root: Path) -> Finished:
+    stem = path.name.removesuffix(summary_name(""))
     suffix = ".img" if summary.options.get("format") == "ENVI" else ".tif"
     classes = open_raster(path.with_name(f"{stem}_classes{suffix}"))
     if (classes.grid.rows, classes.grid.cols) != (summary.rows, summary.cols):
@@ -65,17 +69,18 @@ def _finished(path: Path, root: Path) -> Finished:
     if not legend_id and not summary.is_clouded:
         legend_id = f"sha256:{Model.load(path.with_name(model_name(stem))).digest()}"
     try:
-        clouds, date, legend = summary.cloud_pixels, date_in((summary.product or {}).get("date") or ""), summary.legend
-        cover = clouds / (clouds + summary.valid_pixels) if clouds else clouds
+        date, legend = date_in((summary.product or {}).get("date") or ""), summary.legend
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged_summary(path, error) from error
     name = os.path.relpath(path.with_name(stem), root)
-    return Finished(name, date, classes, legend_id, legend, cover, summary.is_clouded, (str(path), *classes.files))
+    return Finished(name, date, classes, legend_id, legend, summary, (str(path), *classes.files))
 
 
 def successions(series: list[Finished]) -> list[tuple[Finished, Finished, Grid]]:
     """Each scene with the latest earlier one on its grid, and the part of that grid which they share."""
-    scenes = [each for each in series if not each.is_clouded and (each.date or each.map.grid.georeference.transform)]
+    scenes = [
+        each for each in series if not each.summary.is_clouded and (each.date or each.map.grid.georeference.transform)
+    ]
     boxes, is_latest, pairs = np.array([each.map.grid.bounds for each in scenes]), np.zeros(len(scenes), bool), []
     for index, scene in enumerate(scenes):
         meets = (boxes[:, :2] < boxes[index, 2:]).all(axis=1) & (boxes[:, 2:] > boxes[index, :2]).all(axis=1)
@@ -88,6 +93,29 @@ def successions(series: list[Finished]) -> list[tuple[Finished, Finished, Grid]]
                 break
         is_latest[index] = True
     return pairs
+
+
+def chosen_pairs(series: list[Finished], first: str, second: str) -> list[tuple[Finished, Finished, Grid]]:
+    """As `successions`, from one date or scene to another. A date may be a year or a month, and have several tiles."""
+    earlier, later = (_scenes_of(series, str(wanted)) for wanted in (first, second))
+    pairs = [
+        (old, new, grid) for old in earlier for new in later if old is not new and (grid := _shared_grid(old, new))
+    ]
+    if not pairs:
+        raise InputError(f"no scene of {first} shares its grid with another of {second}")
+    return pairs
+
+
+def _scenes_of(series: list[Finished], wanted: str) -> list[Finished]:
+    date = date_in(wanted) or wanted
+    found = [each for each in series if wanted in (each.name, os.path.basename(each.name))]
+    found = found or [each for each in series if each.date and f"{each.date}-".startswith(f"{date}-")]
+    if len({each.date for each in found}) != 1:
+        known = list(dict.fromkeys(each.date or each.name for each in found or series))
+        raise InputError(
+            f"--between {wanted} fits {'several dates' if found else 'no scene'}: give one of {listed(known, 12)}"
+        )
+    return found
 
 
 def _shared_grid(first: Finished, second: Finished) -> Grid | None:

@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from landscape import cleared, ground, seen
 from products import S2_CLEAR, scl, sentinel2
 from rasterio.transform import from_origin
 from support import SAMPLES, assert_refused, batch, invoke, make_cube, read_json, read_map, write_raster
@@ -80,6 +81,13 @@ def test_a_series_of_products_with_clouds(tmp_path, out):
     result = kmr.report(out, out)
     cover = 1 - S2_CLEAR.sum() / 4 / (scl() > 1).sum()
     assert [scene["cloud_cover"] for scene in result["scenes"]] == [pytest.approx(cover), 1, pytest.approx(cover)]
+    areas = [
+        [float(row[f"{part}_hectares"]) for part in ("mapped", "clouded", "unmapped")]
+        for row in table(out / "report.csv")
+    ]
+    in_view, clear = (scl() > 1).sum() * 0.04, S2_CLEAR.sum() * 0.01
+    assert areas[0] == pytest.approx([clear, in_view - clear, S2_CLEAR.size * 0.01 - clear])
+    assert areas[6][:2] == pytest.approx([0, S2_CLEAR.size * 0.01])
     (change,) = result["transitions"]
     assert (change["from_date"][-2:], change["to_date"][-2:]) == ("05", "07")
     assert all(cell["from_class"] == cell["to_class"] for cell in change["cells"])
@@ -147,3 +155,37 @@ def test_other_names_show_whether_the_day_comes_first(tmp_path, legend, out):
     assert_refused(invoke("report", out, "-o", out), 1, "farm_02-09-2023", "2023-09-02 or 2023-02-09")
     kmr.apply(legend, write_raster(tmp_path / "farm_15-03-2023.tif", make_cube()), out)
     assert [scene["date"] for scene in kmr.report(out, out)["scenes"]] == ["2023-03-15", "2023-09-02"]
+
+
+def report_on(tmp_path, out, *cubes, fitted=1):
+    dates = [write_raster(tmp_path / f"in/a_{2020 + n}-05-01.tif", cube) for n, cube in enumerate(cubes)]
+    kmr.fit(dates[:fitted], k=4, init="kmeans++", restarts=3, reject=False).save(tmp_path / "m.json")
+    batch(*dates, "-o", out, "--model", tmp_path / "m.json")
+    return kmr.report(out, out)
+
+
+def test_classes_that_follow_the_date_are_not_change(tmp_path, out):
+    cube = make_cube().astype("float32")
+    result = report_on(tmp_path, out, cube, cube + 22)
+    assert result["transitions"][0]["is_relabelled"] and not table(out / "report_transitions.csv")
+    assert "kmr change" in result["notes"][0] and "changed class" not in (out / "report.html").read_text()
+
+
+def test_a_swap_of_crops_is_change_but_noise_between_alike_classes_is_uncertain(tmp_path, out):
+    cover = ground()
+    (change,) = report_on(tmp_path / "a", tmp_path / "a/out", seen(cover), seen(3 - cover))["transitions"]
+    assert {cell["kind"] for cell in change["cells"]} == {"change"}
+    random, slope = np.random.default_rng(0), np.linspace(100, 200, 50) * np.ones((3, 40, 1))
+    (change,) = report_on(tmp_path, out, *(slope + random.normal(0, 6, (2, 3, 40, 50))))["transitions"]
+    assert {cell["kind"] for cell in change["cells"]} == {"same", "uncertain"}
+    assert "0.0% of 180.0 changed class" in (out / "report.html").read_text()
+
+
+def test_a_chosen_pair(tmp_path, out):
+    report_on(tmp_path, out, seen(ground()), seen(ground(1)), seen(cleared(ground())))
+    kmr.change(*sorted((tmp_path / "in").iterdir())[::2], out)
+    run = invoke("report", out, "-o", out, "--overwrite", "--between", "2020", "a_2022-05-01", "--json")
+    (change,) = json.loads(run.stdout)["transitions"]
+    moved = sum(cell["pixels"] for cell in change["cells"] if cell["kind"] == "change")
+    assert (change["from_date"], moved) == ("2020-05-01", np.count_nonzero(ground() != cleared(ground())))
+    assert_refused(invoke("report", out, "-o", out, "--between", "2020", "2019"), 1, "2019", "2021-05-01")
