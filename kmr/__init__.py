@@ -8,13 +8,13 @@ from kmr.version import __version__
 
 if TYPE_CHECKING:
     from kmr.api import apply, change, fit, info, legend, report, segment
-    from kmr.evaluation import disparity, evaluate
+    from kmr.evaluation import disparity, evaluate, sample
     from kmr.model.model import Model
     from kmr.pipeline.result import Result
 
 # Loaded on first use, so that `kmr --help` need not wait for NumPy and GDAL.
 _HOMES = dict.fromkeys(["apply", "change", "fit", "info", "legend", "report", "segment"], "kmr.api")
-_HOMES |= {"disparity": "kmr.evaluation", "evaluate": "kmr.evaluation"}
+_HOMES |= dict.fromkeys(["disparity", "evaluate", "sample"], "kmr.evaluation")
 _HOMES |= {"Model": "kmr.model.model", "Result": "kmr.pipeline.result"}
 __all__ = [
     "InputError",
@@ -32,6 +32,7 @@ __all__ = [
     "info",
     "legend",
     "report",
+    "sample",
     "segment",
 ]
 

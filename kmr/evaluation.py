@@ -1,4 +1,4 @@
-"""Score a region map against edge maps or labels, or a class map against references."""
+"""Score a region map against edge maps or labels, or a class map against references, and draw points for that."""
 
 import os
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from kmr.errors import InputError, UsageError, require_extra
 from kmr.files.publish import single_file
 from kmr.measures.covering import covering
 from kmr.measures.disparity import Outline, agreement, match
-from kmr.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, Resources
+from kmr.options import DEFAULT_SAMPLE, DEFAULT_TOLERANCE, MAX_SAMPLE, MAX_TOLERANCE, Resources
 from kmr.outputs.match_picture import draw_match, save_match
-from kmr.parsing import real_number
+from kmr.parsing import real_number, whole_number
 from kmr.pipeline.result import Result
 from kmr.platform.limits import available_memory
 from kmr.reference.boundaries import BYTES_PER_PIXEL, describe_references, read_labels, read_reference
@@ -140,3 +140,27 @@ def disparity(
 
 def _any_given(edges: Any) -> bool:
     return edges is not None and not (isinstance(edges, list | tuple) and not edges)
+
+
+def sample(
+    classes: RasterLike | Result,
+    out: PathLike | None = None,
+    *,
+    n: int = DEFAULT_SAMPLE,
+    seed: int = 0,
+    overwrite: bool = False,
+    threads: int | None = None,
+    memory: int | str | None = None,
+) -> dict[str, Any]:
+    """Draw `n` random points from a class map, with enough in its rare classes. Once labelled, they are a `reference`.
+
+    Args:
+        classes: A class map as `evaluate` takes it.
+        out: A .csv or .gpkg file to write them to.
+        seed, overwrite, threads, memory: As for `segment`.
+    """
+    from kmr.pipeline.sampling import draw_sample
+
+    resources = Resources(threads=threads, memory=memory)  # type: ignore[arg-type]
+    count, seed = whole_number("n", n, 1, MAX_SAMPLE), whole_number("seed", seed, 0)
+    return draw_sample(classes, None if out is None else Path(out), count, seed, resources, overwrite)

@@ -42,6 +42,7 @@ MERGE_CLASSES = 11
 """K under `--merge auto`, whose coordinates are the principal axes of the centers."""
 DEFAULT_TOLERANCE = 2.0
 MAX_TOLERANCE = 1000
+DEFAULT_SAMPLE, MAX_SAMPLE = 300, 1_000_000
 INITS = ("informed", "random", "kmeans++")
 
 Check = Callable[[str, Any], Any]

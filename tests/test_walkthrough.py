@@ -45,3 +45,9 @@ def test_from_two_dates_to_hectares_of_change(tmp_path):
     assert hectares.pop("forest to bare soil") == pytest.approx(8.37, abs=0.2)
     assert sum(area for name, area in hectares.items() if "to water" in name) == pytest.approx(3.05, abs=0.2)
     assert hectares["unchanged"] > 152
+
+
+def test_from_a_map_to_hectares_with_intervals():
+    printed = follow("accuracy.md")[-1].stdout
+    low, high = map(float, re.search(r"^water .* (\S+) to (\S+) +too thin$", printed, re.MULTILINE).groups())
+    assert low < 11.5 < high

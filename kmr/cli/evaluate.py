@@ -16,7 +16,8 @@ from kmr.redaction import printable
 def command(regions: str, **settings: Any) -> None:
     """Score a class map against --reference, or a region map against --edges or --labels.
 
-    A class map gets its confusion matrix, accuracy and kappa. A region map gets its disparity: 0 is a perfect match,
+    A class map gets its confusion matrix, accuracy and kappa, and from points
+    each label's area with a 95% interval. A region map gets its disparity: 0 is a perfect match,
     and 1 is none.
     """
     console = Console.take(settings)
@@ -58,3 +59,19 @@ def _show_accuracy(scores: dict[str, Any]) -> None:
         click.echo(printable("matched: " + ", ".join(f"{own} = {label}" for own, label in scores["matching"].items())))
     for name in ("overall_accuracy", "kappa", "normalized_mutual_information"):
         click.echo(f"{name.replace('_', ' ')}: " + ("undefined" if scores[name] is None else f"{scores[name]:.4f}"))
+    if "intervals" in scores:
+        _show_estimates(scores)
+
+
+def _show_estimates(scores: dict[str, Any]) -> None:
+    def span(ends: list | None, form: str = ".1%") -> str:
+        return "-" if not ends or None in ends else " to ".join(format(end, form) for end in ends)
+
+    intervals = scores["intervals"]
+    rows = [["label", "user's", "producer's", "mapped ha", "estimated ha", "interval", ""]]
+    for label, area in scores["areas"].items():
+        accuracies = (span(intervals[kind][label]) for kind in ("users_accuracy", "producers_accuracy"))
+        hectares = (span(ends, ",.1f") for ends in ([area["mapped"]], [area["hectares"]], [area["low"], area["high"]]))
+        rows.append([label, *accuracies, *hectares, "too thin" if label in scores["thin"] else ""])
+    click.echo(f"\n95% intervals, with the overall accuracy from {span(intervals['overall_accuracy'])}:")
+    show_table(rows)

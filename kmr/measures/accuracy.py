@@ -9,6 +9,7 @@ import numpy as np
 
 from kmr.arrays import Array
 from kmr.errors import require_extra
+from kmr.measures.estimates import Sample
 from kmr.method.information import normalized_mutual_information
 
 
@@ -37,30 +38,60 @@ def match_classes(
     return dict(sorted(matched.items()))
 
 
-def accuracy(counts: Array, labels: Sequence[str], classes: Sequence[str], matched: dict[int, int]) -> dict[str, Any]:
-    """`counts` has a row for each label and a column for each class. A class that stands for no label is wrong."""
-    others = [column for column in range(len(classes)) if column not in matched and counts[:, column].any()]
-    names = [*labels, *(f"{classes[n]} (unmatched)" if classes[n] in labels else classes[n] for n in others)]
-    confusion = np.zeros((len(names), len(names)), np.int64)
-    for column, place in [*matched.items(), *((column, len(labels) + n) for n, column in enumerate(others))]:
-        confusion[: len(labels), place] += counts[:, column]
-    total, right, in_reference, in_map = (
-        confusion.sum(),
-        confusion.diagonal(),
-        confusion.sum(axis=1),
-        confusion.sum(axis=0),
-    )
-    observed, by_chance = right.sum() / total, (in_reference / total) @ (in_map / total)
+def accuracy(
+    counts: Array, labels: Sequence[str], classes: Sequence[str], matched: dict[int, int], areas: Array | None = None
+) -> dict[str, Any]:
+    """`counts` has a row for each label and a column for each class. A class that stands for no label is wrong.
 
-    def shares(totals: Array) -> dict[str, float | None]:
+    Given each class's mapped area, the samples are points that stand for it, and the result has intervals and areas.
+    """
+    others = [column for column in range(len(classes)) if column not in matched]
+    names = [*labels, *(f"{classes[n]} (unmatched)" if classes[n] in labels else classes[n] for n in others)]
+    places = matched | {column: len(labels) + n for n, column in enumerate(others)}
+    is_mapped_as = np.array([places[column] for column in range(len(classes))]) == np.arange(len(names))[:, None]
+    counts = np.pad(counts, ((0, len(others)), (0, 0)))
+    sizes = counts.sum(axis=0) if areas is None else areas
+    sample = Sample(counts, sizes / sizes.sum())
+    shares = sample.proportions @ is_mapped_as.T
+    right, in_reference, in_map = shares.diagonal(), shares.sum(axis=1), shares.sum(axis=0)
+    observed, by_chance = min(1.0, float(right.sum())), in_reference @ in_map
+
+    def by_name(totals: Array) -> dict[str, float | None]:
         return {name: float(own / of) if of else None for name, own, of in zip(names, right, totals, strict=True)}
 
-    return {
-        "overall_accuracy": float(observed),
-        "kappa": float((observed - by_chance) / (1 - by_chance)) if by_chance < 1 else None,
+    scores = {
+        "overall_accuracy": observed,
+        "kappa": float((observed - by_chance) / (1 - by_chance)) if by_chance < 1 - 1e-12 else None,
         "normalized_mutual_information": normalized_mutual_information(counts),
         "labels": names,
-        "confusion": confusion.tolist(),
-        "users_accuracy": shares(in_map),
-        "producers_accuracy": shares(in_reference),
+        "confusion": (counts @ is_mapped_as.T).tolist(),
+        "users_accuracy": by_name(in_map),
+        "producers_accuracy": by_name(in_reference),
+    }
+    return (
+        scores if areas is None else scores | _estimates(sample, names, len(labels), is_mapped_as, float(areas.sum()))
+    )
+
+
+def _estimates(sample: Sample, names: list[str], labels: int, is_mapped_as: Array, area: float) -> dict[str, Any]:
+    """The first so many `names` are labels. `is_mapped_as` has a row for each name, and a column for each stratum."""
+
+    def interval(cells: Array, among: Array | bool = True) -> list[float] | None:
+        return list(found[1:]) if (found := sample.share(cells, among)) else None
+
+    users, producers, areas = {}, {}, {}
+    for row, name in enumerate(names):
+        has_label, strata = np.arange(len(names))[:, None] == row, is_mapped_as[row]
+        users[name], producers[name] = interval(has_label & strata, strata), interval(has_label & strata, has_label)
+        if row < labels and (found := sample.share(has_label)):
+            areas[name] = dict(zip(("hectares", "low", "high"), (area * each for each in found), strict=True))
+            areas[name] |= {"mapped": area * float(sample.weights[strata].sum()), "share": found.value}
+    return {
+        "intervals": {
+            "overall_accuracy": interval(is_mapped_as),
+            "users_accuracy": users,
+            "producers_accuracy": producers,
+        },
+        "areas": areas,
+        "thin": [names[row] for row in range(labels) if sample.is_thin(row, is_mapped_as[row])],
     }

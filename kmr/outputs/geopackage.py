@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,30 @@ def region_features(
 def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None:
     regions, where, is_multi = result.regions, result.scene.grid.georeference, result.options.connectivity == 8
     schema, features = region_features(regions, result.measurements, names, result.legend, result.options, result.store)
+    crs, kind = where.crs if where.transform is not None else None, "MultiPolygon" if is_multi else "Polygon"
+    write_layer(path, "regions", schema, features, kind, crs, (regions.count, regions.count), result.legend)
+
+
+def write_points(path: Path, columns: dict[str, list], crs: Any) -> None:
+    """The columns include `x` and `y`, and an empty `label`."""
+    import shapely
+
+    shapes = shapely.to_wkb(shapely.points(columns["x"], columns["y"]))
+    table = pyarrow.table(columns | {"label": pyarrow.array(columns["label"], pyarrow.string()), "geom": shapes})
+    write_layer(path, "points", table.schema, table.to_batches(), "Point", crs, (len(table), len(table)))
+
+
+def write_layer(
+    path: Path,
+    layer: str,
+    schema: Any,
+    features: Iterable[Any],
+    kind: str,
+    crs: Any,
+    counts: tuple[int, int],
+    legend: Legend | None = None,
+) -> None:
+    """Arrow batches whose column `geom` holds WKB. `counts` are of the features, and of those that have a geometry."""
     failures: list[BaseException] = []
 
     def batches() -> Iterator[Any]:
@@ -93,18 +117,18 @@ def write_geopackage(path: Path, result: Segmentation, names: list[str]) -> None
             pyogrio.write_arrow(
                 pyarrow.RecordBatchReader.from_batches(schema, batches()),
                 str(path.absolute()),
-                layer="regions",
+                layer=layer,
                 driver="GPKG",
                 geometry_name="geom",
-                geometry_type="MultiPolygon" if is_multi else "Polygon",
-                crs=where.crs.to_wkt() if where.crs and where.transform is not None else None,
+                geometry_type=kind,
+                crs=crs.to_wkt() if crs else None,
                 dataset_options={"VERSION": "1.3"},
             )
         if failures:
             raise failures[0]
-        _require_complete(path, regions.count)
-        if result.legend.is_named:
-            add_style(path, result.legend)
+        _require_complete(path, layer, counts)
+        if legend and legend.is_named:
+            add_style(path, legend)
     except (DataLayerError, DataSourceError, sqlite3.Error) as error:
         raise OutputError(f"cannot write {path.name} (is the disk full?): {error}") from error
 
@@ -115,12 +139,12 @@ def _labels(legend: Legend) -> dict[str, Any]:
     return {name: pyarrow.array(values, pyarrow.string()) for name, values in texts.items()}
 
 
-def _require_complete(path: Path, count: int) -> None:
+def _require_complete(path: Path, layer: str, counts: tuple[int, int]) -> None:
     """GDAL builds the spatial index as the file closes, when it can no longer report a failure."""
     with contextlib.closing(sqlite3.connect(path)) as database:
-        features = database.execute("SELECT max(fid) FROM regions").fetchone()[0]
-        indexed = database.execute("SELECT count(*) FROM rtree_regions_geom_rowid").fetchone()[0]
-    if not (features or 0) == indexed == count:
+        features = database.execute(f"SELECT max(fid) FROM {layer}").fetchone()[0]
+        indexed = database.execute(f"SELECT count(*) FROM rtree_{layer}_geom_rowid").fetchone()[0]
+    if (features or 0, indexed) != counts:
         raise DataLayerError("some features, or their spatial index, are missing")
 
 

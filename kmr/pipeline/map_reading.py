@@ -2,19 +2,38 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from kmr.arrays import Array
 from kmr.engine.memory import MEGABYTE, Need, divide
 from kmr.engine.threads import Threads
+from kmr.errors import InputError
 from kmr.files.gdal import block_cache, gdal_session
 from kmr.options import Resources
+from kmr.pipeline.result import Result
 from kmr.platform.limits import available_memory, available_threads
-from kmr.reference.crossing import Strip
-from kmr.sources.readers.reader import Reader, Window
+from kmr.reference.categories import category_names
+from kmr.reference.crossing import MOST_LABELS, Strip
+from kmr.reference.labels import NO_LABEL
+from kmr.scene.pixel_areas import PixelAreas
+from kmr.sources.opening import open_raster
+from kmr.sources.readers.reader import Handles, Reader, Window
+from kmr.sources.source import Raster
 
 _PROGRAM = Need(resident=150 * MEGABYTE)
 _STRIP_PIXELS, _MOST_STRIP_PIXELS = 1 << 20, 1 << 22
 _BYTES_PER_PIXEL = 48
+
+
+def open_classes(classes: Any) -> tuple[Raster, dict[int, str]]:
+    """A class map as `open_raster` takes it, or a result; and the names of its values."""
+    if isinstance(classes, Result):
+        return classes.as_raster(), dict(enumerate(classes.legend.names))
+    return (scene := open_raster(classes)), category_names(scene)
 
 
 def strip_height(reader: Reader) -> int:
@@ -51,3 +70,41 @@ def reading(readers: Sequence[Reader], resources: Resources, name: str, librarie
         contextlib.closing(Threads(budget.threads)) as threads,
     ):
         yield threads
+
+
+@dataclass(frozen=True)
+class Census:
+    """How much of a class map has each value."""
+
+    values: Array
+    """In order, without nodata."""
+    pixels: Array
+    """A row for each of `strips_of`, and a column for each value."""
+    hectares: Array
+    """Only in proportion, unless `units` are metres."""
+    units: str
+
+    @classmethod
+    def of(cls, reader: Reader, threads: Threads, name: str) -> "Census":
+        """`reader` gives labels."""
+        ground, parts, values = PixelAreas.of(reader.grid), [], np.zeros(0, np.int64)
+        with contextlib.closing(Handles()) as handles:
+            for part in threads.starmap(_count_values, ((*strip, ground, handles) for strip in strips_of(reader))):
+                parts.append(part)
+                if len(values := np.union1d(values, part[0])) > MOST_LABELS:
+                    raise InputError(f"{name} has over {MOST_LABELS:,} values, so they are not classes")
+        pixels, areas = np.zeros((len(parts), len(values)), np.int64), np.zeros(len(values))
+        for row, (own, counts, covered) in zip(pixels, parts, strict=True):
+            row[values.searchsorted(own)] = counts
+            areas[values.searchsorted(own)] += covered
+        return cls(values, pixels, areas / 1e4, ground.units)
+
+
+def _count_values(rows: range, read: Callable[[Handles], Array], ground: PixelAreas, handles: Handles) -> tuple:
+    strip = read(handles)[0]
+    strip[strip == NO_LABEL] = 0
+    is_small = strip.min() >= 0 and strip.max() < 1 << 16
+    values, places = (np.arange(strip.max() + 1), strip) if is_small else np.unique(strip, return_inverse=True)
+    pixels, areas = ground.by_value(places.reshape(strip.shape), rows.start, len(values))
+    kept = (pixels > 0) & (values != 0)
+    return values[kept], pixels[kept], areas[kept]

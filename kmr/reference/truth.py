@@ -45,7 +45,7 @@ class Truth(ABC):
     name: str
     files: tuple[str, ...]
     reader: Reader | None = None
-    """What gives each pixel its code."""
+    """What gives each pixel its code. None if there are only points."""
     memory = Need()
     """Besides that of the reader."""
 

@@ -41,14 +41,19 @@ def noisy(classes, seed=0):
     )
 
 
-def assert_like_scikit_learn(scores, truth, found):
-    labels = scores["labels"]
+def by_area(classes, sampled):
+    """The pixels that each point stands for."""
+    return np.bincount(classes.ravel())[sampled] / np.bincount(sampled)[sampled]
+
+
+def assert_like_scikit_learn(scores, truth, found, weights=None):
+    labels, weighed = scores["labels"], {"sample_weight": weights}
     assert scores["confusion"] == metrics.confusion_matrix(truth, found, labels=labels).tolist()
     assert scores["compared"] == np.sum(scores["confusion"]) == len(truth)
-    assert scores["overall_accuracy"] == pytest.approx(metrics.accuracy_score(truth, found))
-    assert scores["kappa"] == pytest.approx(metrics.cohen_kappa_score(truth, found))
+    assert scores["overall_accuracy"] == pytest.approx(metrics.accuracy_score(truth, found, **weighed))
+    assert scores["kappa"] == pytest.approx(metrics.cohen_kappa_score(truth, found, **weighed))
     assert scores["normalized_mutual_information"] == pytest.approx(metrics.normalized_mutual_info_score(truth, found))
-    expected = metrics.precision_recall_fscore_support(truth, found, labels=labels, zero_division=np.nan)[:2]
+    expected = metrics.precision_recall_fscore_support(truth, found, labels=labels, zero_division=np.nan, **weighed)[:2]
     ours = [np.array(list(scores[key].values()), float) for key in ("users_accuracy", "producers_accuracy")]
     np.testing.assert_allclose(ours, expected)
 
@@ -71,7 +76,7 @@ def test_points_in_any_crs(mapped, tmp_path, crs, suffix):
     frame.to_crs(crs).to_file(path := tmp_path / f"points.{suffix}")
     scores = json.loads(invoke("evaluate", mapped.files[0], "--reference", path, "--json").stdout)
     used = inside & (found > 0)
-    assert_like_scikit_learn(scores, labels[used], NAMES[found[used]])
+    assert_like_scikit_learn(scores, labels[used], NAMES[found[used]], by_area(mapped.classes, found[used]))
     assert [scores[key] for key in ("references", "outside", "on_nodata")] == [300, sum(~inside), sum(inside & ~used)]
     assert scores == kmr.evaluate(mapped, reference=path, field="cover", threads=1)
 
@@ -96,7 +101,10 @@ def test_points_in_a_csv(mapped, tmp_path, heading, row):
         lines.append(row.format(x=x, y=y, lon=lon, lat=lat, **commas, **spellings))
     (tmp_path / "a.csv").write_text("\n".join(lines), encoding="utf-8")
     used, scores = inside & (found > 0), kmr.evaluate(mapped, reference=tmp_path / "a.csv")
-    assert scores["kappa"] == pytest.approx(metrics.cohen_kappa_score(labels[used], NAMES[found[used]]))
+    weights = by_area(mapped.classes, found[used])
+    assert scores["kappa"] == pytest.approx(
+        metrics.cohen_kappa_score(labels[used], NAMES[found[used]], sample_weight=weights)
+    )
 
 
 def test_polygons_count_their_pixels(mapped, tmp_path):
