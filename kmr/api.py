@@ -31,8 +31,14 @@ from kmr.settings import (
     documented,
 )
 
-_FILE_OPTIONS = {"table": "band_stats", "polygons": "simplify", "preview": None, "co": None, "composite": None}
-"""Those that only write a file, each with an option that implies it but also has a use without files."""
+_FILE_OPTIONS = {
+    "table": ["band_stats", "parcels"],
+    "polygons": ["simplify", "parcels"],
+    "preview": [],
+    "co": [],
+    "composite": [],
+}
+"""Those that only write a file, each with the options that imply it but also have a use without files."""
 
 
 @documented
@@ -266,8 +272,10 @@ def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpa
 
 
 def _refuse_files(request: Request, settings: Mapping[str, Any]) -> None:
-    for name, implier in _FILE_OPTIONS.items():
-        if getattr(request.options, name) and not settings.get(implier or ""):
+    for name, impliers in _FILE_OPTIONS.items():
+        if getattr(request.options, name) and all(
+            settings.get(each) is None or settings[each] is False for each in impliers
+        ):
             raise UsageError(f"{name} writes a file, so it needs out_dir")
 
 

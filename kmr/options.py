@@ -179,6 +179,8 @@ class Options(_Checked):
         "LIST",
         parse_levels,
     )
+    parcels: Any = _file("Take these polygons as the regions, and give each a class and statistics.")
+    field: str | None = _option(None, "The column that identifies a parcel.", "NAME")
     format: str = _one_of("Of both maps.", "GTiff", "COG", "ENVI")
     co: Mapping[str, str] = _parsed("A GDAL creation option.", "NAME=VALUE", parse_creation_options, (), repeats=True)
     composite: bool = _output("Write a series' composite, and each pixel's count of clear dates.")
@@ -208,6 +210,16 @@ class Options(_Checked):
             object.__setattr__(self, "preview", True)
         if self.simplify:
             object.__setattr__(self, "polygons", True)
+        if self.parcels is not None:
+            if self.merges or self.levels or self.simplify:
+                raise UsageError(
+                    "--parcels are the regions as they are: drop --min-size, --merge, --levels and --simplify"
+                )
+            if not (self.table or self.polygons):
+                object.__setattr__(self, "table", True)
+                object.__setattr__(self, "polygons", True)
+        elif self.field is not None:
+            raise UsageError("--field has no effect without --parcels")
         if self.levels and isinstance(self.merge, int):
             raise UsageError("--levels are scales of --merge auto: drop --merge N")
         if self.levels:

@@ -12,6 +12,8 @@ from kmr.api import change, segment
 from kmr.errors import OutputError, has_extra
 from kmr.files.gdal import gdal_session, open_dataset
 from kmr.kernels.toolchain.cache import cache_directory, make_cache_directory
+from kmr.sources.grid import Grid
+from kmr.sources.readers.polygons import Outlines, PolygonReader
 
 
 def precompile(dtypes: Iterable[str]) -> Iterator[str]:
@@ -23,6 +25,9 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
         raise OutputError(f"cannot write to the kernel cache ({folder or 'no home folder'}): set KMR_CACHE_DIR")
     values = np.random.default_rng(0).integers(1, 100, (3, 24, 24))
     sketched = _sketched_scene()
+    triangle = Outlines.of([[np.array([(0, 0), (2, 0), (0, 2), (0, 0)])]])
+    for value in (1, np.ones(1, int)):
+        (reader := PolygonReader(triangle, Grid(2, 2), value)).read_once(reader.whole)
     for dtype in dtypes:
         # Above 254 classes, labels take a wider type.
         for k, standardize in itertools.product((5, 255), (False, True)):

@@ -107,6 +107,8 @@ class ApplySettings(LegendSettings, _MapSettings, total=False):
     merge: int | Literal["auto"] | None
     merge_scale: float
     levels: str | Sequence[float] | None
+    parcels: VectorLike | None
+    field: str | None
     composite: bool
     confidence: bool
 

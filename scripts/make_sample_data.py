@@ -1,14 +1,16 @@
-"""Make the synthetic farm scene in sample_data: a GeoTIFF, an ENVI cube, a season, two dates, edges and points.
+"""Make the synthetic farm in sample_data: a GeoTIFF, an ENVI cube, a season, two dates, edges, points and parcels.
 
 Usage: python scripts/make_sample_data.py [DIR]
 """
 
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import rasterio
 from rasterio.transform import from_origin, xy
+from rasterio.warp import transform
 
 SIDE = 128
 WAVELENGTHS = np.linspace(420, 2400, 60).round()
@@ -90,6 +92,17 @@ def write_dates(folder, cover):
             file.write(cube.round().astype("uint8"))
 
 
+def write_parcels(path):
+    """Squares of a hectare, in a row that runs off the scene."""
+    corners = np.array([(0, 0), (100, 0), (100, 100), (0, 100), (0, 0)]) + np.array([364_400, 5_807_700])
+    features = []
+    for number in range(8):
+        ring = np.transpose(transform(GRID["crs"], "EPSG:4326", *(corners + np.array([130 * number, 0])).T)).round(7)
+        shape = {"type": "Polygon", "coordinates": [ring.tolist()]}
+        features.append({"type": "Feature", "properties": {"code": f"P{number + 1}"}, "geometry": shape})
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}) + "\n")
+
+
 def main(folder):
     random = np.random.default_rng(2002)
     cover = land_cover(random)
@@ -135,6 +148,7 @@ def main(folder):
         (folder / name).write_text("x,y,cover\n" + "".join(rows))
     write_season(folder / "season", cover)
     write_dates(folder / "dates", cover)
+    write_parcels(folder / "farm_parcels.geojson")
 
 
 if __name__ == "__main__":

@@ -51,3 +51,12 @@ def test_from_a_map_to_hectares_with_intervals():
     printed = follow("accuracy.md")[-1].stdout
     low, high = map(float, re.search(r"^water .* (\S+) to (\S+) +too thin$", printed, re.MULTILINE).groups())
     assert low < 11.5 < high
+
+
+def test_parcels(tmp_path):
+    follow("accuracy.md", 1)
+    rows = list(csv.DictReader((tmp_path / "out/farm_regions.csv").open()))
+    assert [(row["parcel"], row["pixels"], row["status"]) for row in rows[::7]] == [
+        ("P1", "100", "mapped"),
+        ("P8", "0", "outside"),
+    ]

@@ -9,7 +9,7 @@ _SECTIONS = {
     "A season": "series start end period composite",
     "Clustering": "weights blur_bands standardize mnf init init_clip centers seed restarts convergence max_iter",
     "The reject class": "reject_sigma reject max_reject",
-    "Regions": "connectivity merge_scale levels keep_rejects",
+    "Regions": "connectivity merge_scale levels keep_rejects parcels field",
     "Further outputs": "format co confidence band_stats simplify rgb",
     "Running": "threads memory scheduler as_json quiet verbose help",
 }

@@ -85,3 +85,17 @@ def paint_runs(starts: Array, cols: int, pieces: Array, values: Array, out: Arra
                     run += 1
             word += 1
     return run
+
+
+@inline
+def fill_runs(starts: Array, stops: Array, values: Array, out: Array, covered: Array) -> int:
+    """Give each run its value, in order. If `covered` has room, mark there each value that another replaces."""
+    for run in range(len(starts)):
+        value = values[run]
+        if len(covered):
+            for at in range(starts[run], stops[run]):
+                if out[at] != value and out[at] != 0:
+                    covered[out[at]] = 1
+        for at in range(starts[run], stops[run]):
+            out[at] = value
+    return 0

@@ -30,6 +30,10 @@ _WORKING_BYTES, _RESULT_BYTES = 340, 130
 """For the shape of one region: while its block is measured, and afterwards."""
 
 
+def is_whole(column: str) -> bool:
+    return column in (*COUNT_COLUMNS, "neighbours", "parent") or column.startswith("level_")
+
+
 def measuring_need(shape: tuple[int, int, int], with_bands: bool) -> Need:
     """At worst, each of a block's pixels is a region. Its bands take three sums while measured, and two afterwards."""
     pixels, one_sum = block_pixels(shape), 8 * padded(shape[0]) * with_bands

@@ -16,14 +16,13 @@ from kmr.arrays import Array
 from kmr.engine.memory import MEGABYTE
 from kmr.engine.store import SpillingStore
 from kmr.errors import OutputError
-from kmr.measures.regions import ByHome, Measurements, runs_by_region
+from kmr.measures.regions import ByHome, Measurements, is_whole, runs_by_region
 from kmr.method.grow import Regions
 from kmr.model.legend import Legend
 from kmr.model.palette import as_hex
 from kmr.options import Options
 from kmr.outputs.output import Segmentation
 from kmr.outputs.qgis_style import add_style
-from kmr.outputs.table import is_whole
 from kmr.platform.host import SharedSetting, ignoring_warnings
 
 _WKB_BYTES_PER_RUN = 102

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kmr.engine.blocks import Blocks
 from kmr.engine.memory import Need
@@ -19,6 +20,9 @@ from kmr.model.model import Model, legend_of
 from kmr.options import Options
 from kmr.outputs.summary import Summary
 from kmr.scene.scene import Scene
+
+if TYPE_CHECKING:
+    from kmr.outputs.parcels import Parcels
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Segmentation:
     """From the values that the blocks give in the used bands to those that outputs show."""
     dates: tuple[tuple[Scene, Blocks], ...] = ()
     """For a map of change, the two that were compared."""
+    parcels: "Parcels | None" = None
 
     @property
     def legend(self) -> Legend:
@@ -58,7 +63,7 @@ class Segmentation:
 
     def final_summary(self) -> Summary:
         """The summary, which also says how regions were measured if an output has measured them."""
-        if "measurements" not in vars(self):
+        if "measurements" not in vars(self) and not self.parcels:
             return self.summary
         where, notes = self.scene.grid.georeference, self.summary.notes
         if where.transform is None:

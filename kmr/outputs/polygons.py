@@ -9,7 +9,7 @@ from kmr.errors import UsageError
 from kmr.measures.regions import measuring_need
 from kmr.options import Options
 from kmr.outputs.output import Output, Segmentation
-from kmr.outputs.table import column_names
+from kmr.outputs.table import column_names, parcel_table
 from kmr.scene.scene import Scene
 
 _MOST_BANDS = 990
@@ -31,6 +31,8 @@ class Polygons(Output):
         return ["_regions.gpkg"]
 
     def memory(self, scene: Scene, options: Options) -> Need:
+        if options.parcels is not None:
+            return _LIBRARIES + measuring_need(scene.shape, options.band_stats)
         growing = (_SIMPLIFYING_BYTES_PER_PIXEL if options.simplify else _RUN_BYTES_PER_PIXEL) * scene.grid.size
         tracing = Need(shared=_BYTES_PER_BLOCK_PIXEL * block_pixels(scene.shape), growing=growing)
         return _LIBRARIES + measuring_need(scene.shape, options.band_stats) + tracing
@@ -40,6 +42,12 @@ class Polygons(Output):
             raise UsageError(f"a GeoPackage has room for --band-stats of {_MOST_BANDS} bands: choose with --bands")
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
-        from kmr.outputs.geopackage import write_geopackage
+        from kmr.outputs.geopackage import write_geopackage, write_layer
 
-        write_geopackage(path_of(*self.suffixes(result.options)), result, column_names(result))
+        path = path_of(*self.suffixes(result.options))
+        if not result.parcels:
+            write_geopackage(path, result, column_names(result))
+            return
+        table, kind, placed = result.parcels.as_layer(parcel_table(result))
+        counts = len(table), placed
+        write_layer(path, "regions", table.schema, table.to_batches(), kind, result.parcels.crs, counts, result.legend)

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from kmr import kernels
 from kmr.arrays import Array
 from kmr.engine.memory import Need
-from kmr.measures.regions import COUNT_COLUMNS, FORM_COLUMNS, SHAPE_COLUMNS, measuring_need
+from kmr.measures.regions import FORM_COLUMNS, SHAPE_COLUMNS, measuring_need
 from kmr.options import Options
 from kmr.outputs.csv_text import as_csv
 from kmr.outputs.output import Output, Segmentation
@@ -31,6 +32,11 @@ class Table(Output):
         return measuring_need(scene.shape, options.band_stats)
 
     def write(self, result: Segmentation, path_of: Callable[[str], Path]) -> None:
+        if result.parcels:
+            from kmr.outputs.parcels import write_csv
+
+            write_csv(path_of(*self.suffixes(result.options)), parcel_table(result))
+            return
         columns, legend = column_names(result), result.legend
         digits = np.array([_BAND_DIGITS if name.startswith(("mean_", "std_")) else _SHAPE_DIGITS for name in columns])
         endings = [as_csv([["", name]]) for name in legend.names] if legend.is_named else [b"\n"]
@@ -53,8 +59,9 @@ def column_names(result: Segmentation) -> list[str]:
     ]
 
 
-def is_whole(column: str) -> bool:
-    return column in (*COUNT_COLUMNS, "neighbours", "parent") or column.startswith("level_")
+def parcel_table(result: Segmentation) -> Any:
+    assert result.parcels
+    return result.parcels.as_table(column_names(result), result.legend, result.options.field)
 
 
 def _as_text(rows: Array, digits: Array, endings: list[bytes]) -> Array:

@@ -56,8 +56,8 @@ def run_need(scene: Scene, request: Request) -> Need:
     if scene.conversions or options.mnf or (request.model and request.model.classifier.features.projection):
         working += preprocessing_need(scene.shape)
     program = PROGRAM + Need(resident=request.overhead) + (_DASK_CLIENT if request.resources.scheduler else Need())
-    if request.area:
-        program += LIBRARIES + Need(resident=request.area.memory)
+    if vectors := [each for each in (request.area, request.parcels) if each]:
+        program += LIBRARIES + Need(resident=sum(each.memory for each in vectors))
     if set(scene.origin.drivers) & {"netCDF", "HDF5", "Zarr"}:
         program += _CUBE_READER
     return program + block_need(scene.reader) + Need.in_turn(loading_need(scene), working)

@@ -51,8 +51,11 @@ class Destination:
             output.check(self.scene, options, bands, self.publication.draft("rehearsal"))
 
     def write(self, result: Segmentation) -> None:
-        """With no region, there is nothing for the further outputs to show."""
-        for output in (each for each in wanted_outputs(result.options) if result.regions.count or not each.option):
+        """With no region, there is nothing for the further outputs to show, but parcels keep their rows."""
+        always = (None, "table", "polygons") if result.parcels else (None,)
+        for output in (
+            each for each in wanted_outputs(result.options) if result.regions.count or each.option in always
+        ):
             with result.regions.blocks.monitor.stage(output.stage):
                 output.write(result, lambda suffix: self.publication.draft(self._name(suffix)))
         if self._model and result.model:

@@ -32,7 +32,7 @@ class Maps:
     """The outputs, if any were written."""
     grid: Grid
     _held: dict[str, Any]
-    """The maps, the confidence and the band statistics: each in memory, or as the path of its file."""
+    """The maps, the confidence and the band statistics: each in memory, or as the path of its file. Any parcels."""
 
     @functools.cached_property
     def classes(self) -> Array:
@@ -77,7 +77,7 @@ def held_in_memory(finished: Segmentation) -> dict[str, Any]:
     held: dict[str, Any] = dict(zip(("classes", "regions"), regions.whole_maps(), strict=True))
     if options.confidence and regions.count:
         held["confidence"] = np.concatenate(list(regions.blocks.map(confidence_of, finished.classifier)))
-    if options.band_stats and regions.count:
+    if options.band_stats and regions.count and not finished.parcels:
         held["band_stats"] = dict(
             zip(column_names(finished), np.concatenate(list(finished.measurements)).T, strict=True)
         )

@@ -59,10 +59,10 @@ def as_dataset(result: Maps) -> Any:
     return xarray.Dataset(maps, coords)
 
 
-def as_frame(result: Maps, measured: Any) -> Any:
+def as_frame(result: Maps, held: dict[str, Any]) -> Any:
     """The blocks are gone by now, so the regions are grown again from their own map.
 
-    `measured` has any band statistics: it is the table's columns by name, or its file.
+    `held` has any parcels, and any band statistics: the table's columns by name, or its file.
     """
     require_extra("notebook", "to_geopandas")
     import geopandas
@@ -71,6 +71,9 @@ def as_frame(result: Maps, measured: Any) -> Any:
 
     from kmr.outputs.geopackage import region_features
 
+    if parcels := held["parcels"]:
+        table = parcels[0].as_table(parcels[1], result.legend, result.record.options["field"])
+        return geopandas.GeoDataFrame(table.to_pandas(), geometry=parcels[0].vectors.shapes, crs=parcels[0].crs)
     where, store, threads = (
         result.grid.georeference,
         SpillingStore(_UNLIMITED, _UNLIMITED),
@@ -89,6 +92,7 @@ def as_frame(result: Maps, measured: Any) -> Any:
     finally:
         threads.close()
     if result.record.options["band_stats"] and len(frame):
+        measured = held["band_stats"]
         table = pandas.read_csv(measured) if isinstance(measured, Path) else pandas.DataFrame(measured)
         frame = frame.join(table.filter(regex="^(mean|std)_"))
     frame["name"] = np.array(result.legend.names, object)[frame["class"].to_numpy()]

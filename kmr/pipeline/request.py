@@ -38,6 +38,7 @@ class Request:
     centers: GivenCenters | None = None
     masks: tuple[MaskFile, ...] = ()
     area: "Vectors | None" = None
+    parcels: "Vectors | None" = None
     overhead: int = 0
     """Bytes of the memory limit that another process takes, as a batch's parent does."""
 
@@ -58,7 +59,16 @@ class Request:
         if model and options.period not in (None, settled):
             raise UsageError(f"--model has already settled --period {settled}: drop one of them")
         area = None if options.aoi is None else open_vectors(options.aoi, "--aoi", resources, PROGRAM)
-        return cls(options, resources, model, centers, tuple(map(MaskFile.of, options.mask)), area)
+        parcels = None
+        if options.parcels is not None:
+            from kmr.reference.truth import choose_field
+
+            parcels = open_vectors(options.parcels, "--parcels", resources, PROGRAM, keeps_features=True)
+            if options.field is not None:
+                options = replace(
+                    options, field=choose_field(options.field, parcels.attributes.column_names, parcels.name)
+                )
+        return cls(options, resources, model, centers, tuple(map(MaskFile.of, options.mask)), area, parcels)
 
     @property
     def classes(self) -> int:
@@ -73,8 +83,8 @@ class Request:
 
     @property
     def shared_inputs(self) -> list[str]:
-        """The files of the masks and the area that all scenes use."""
-        sources = [*self.masks, self.area]
+        """The files of the masks, the area and the parcels that all scenes use."""
+        sources = [*self.masks, self.area, self.parcels]
         return [file for source in sources if source is not None for file in source.files]
 
     @property
@@ -102,6 +112,8 @@ class Request:
             raise
         bands = candidate_bands([scene])
         self.min_pixels(scene)
+        if self.parcels:
+            scene = replace(scene, origin=scene.origin.standing_on(*self.parcels.files))
         if not model:
             return scene
         for ours, theirs in zip(model.classifier.features.bands, bands, strict=True):
@@ -159,7 +171,8 @@ class Request:
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",
             "mask": masks[0] if len(masks) == 1 else masks or None,
-            "aoi": os.path.realpath(options.aoi) if isinstance(options.aoi, str) else self.area and self.area.digest(),
+            "aoi": _recorded(options.aoi, self.area),
+            "parcels": _recorded(options.parcels, self.parcels),
         }
 
     def _open(self, given: Any, match: Match | None, season: Season | None) -> Scene:
@@ -183,6 +196,10 @@ class Request:
             options = replace(options, start=None, end=None)
         origin, dates = open_series(listed, hints._replace(ortho=True), self.files, options.mask)
         return make_series(origin, dates, View(options, self.masks, self.area, match), season)
+
+
+def _recorded(given: Any, found: "Vectors | None") -> str | None:
+    return os.path.realpath(given) if isinstance(given, str) else found.digest() if found else None
 
 
 def _require_extras(options: Options, resources: Resources) -> None:

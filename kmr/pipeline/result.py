@@ -23,8 +23,8 @@ class Result(Maps):
         return _notebook().as_dataset(self)
 
     def to_geopandas(self) -> Any:
-        """A GeoDataFrame with a row for each region: its class, name, measures, band statistics and outline."""
-        return _notebook().as_frame(self, self._held.get("band_stats"))
+        """A GeoDataFrame with a row for each region or parcel: its class, measures, band statistics and outline."""
+        return _notebook().as_frame(self, self._held)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the class map with its legend and a scale bar, on new matplotlib axes or on `ax`, and return those."""

@@ -18,7 +18,7 @@ from kmr.method.tally import Tally, tally_labels
 from kmr.model.model import Model
 from kmr.options import Options
 from kmr.outputs.output import Segmentation
-from kmr.outputs.summary import Summary
+from kmr.outputs.table import column_names
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
 from kmr.pipeline.maps import held_in_memory
@@ -42,10 +42,7 @@ def segment_scene(
     began = time.perf_counter()
     with open_job([scene], request, progress) as job:
         job = in_the_models_light(job, request.model)
-        model, regions, summary = _nothing_to_classify(job) if job.is_clouded else _segment(job)
-        finished = Segmentation(
-            scene, request.options, model, regions, summary, job.selection.bands, job.store, job.reporting
-        )
+        finished = _segment(job)
         held = hand_over(finished, destination)
     if before_publishing:
         before_publishing()
@@ -54,10 +51,10 @@ def segment_scene(
 
 def hand_over(finished: Segmentation, destination: Destination | None) -> dict[str, Any]:
     """While the job is open: draft the files, or gather the maps in memory. Returns where a `Result` will find them."""
-    if not destination:
-        return held_in_memory(finished)
-    destination.write(finished)
-    return destination.files
+    if destination:
+        destination.write(finished)
+    held = destination.files if destination else held_in_memory(finished)
+    return held | {"parcels": finished.parcels and (finished.parcels, column_names(finished))}
 
 
 def publish(finished: Segmentation, held: dict[str, Any], destination: Destination | None, began: float) -> Result:
@@ -85,22 +82,37 @@ def fit_scenes(
     return replace(model, anchors=anchors), {"scenes": [scene.name for scene in scenes], **vars(report)}
 
 
-def _segment(job: Job) -> tuple[Model | None, Regions, Summary]:
-    model, classes, stored = _classify(job)
-    if model.classifier.spatial and not job.request.options.confidence:
-        job.blocks.apply(Block.drop, model.classifier.decider.features.source)
-    if job.request.options.merges:
-        (regions, tally), stored = _merge(job, classes), None
+def _segment(job: Job) -> Segmentation:
+    """A wholly clouded scene gets maps that are all nodata, and nothing is fitted."""
+    request, options, model, parcels = job.request, job.request.options, job.request.model, None
+    if job.is_clouded:
+        job.blocks.apply(store_no_classes, request.classes)
+        regions, summary = grow(job.blocks, options.connectivity), summarise_clouded(job)
     else:
-        regions, tally = paper.grow_regions(classes, job.request.options, job.store.require), classes.tally
-    stored = stored or tally_stored(job, classes.classifier, tally)
-    return model, regions, summarise(job, model, classes.run, tally, stored, regions.count)
+        model, classes, stored = _classify(job)
+        if model.classifier.spatial and not options.confidence:
+            job.blocks.apply(Block.drop, model.classifier.decider.features.source)
+        tally = classes.tally
+        if options.merges:
+            (regions, tally), stored = _merge(job, classes), None
+        else:
+            regions = (
+                Regions(job.blocks, np.ones(1))
+                if request.parcels
+                else paper.grow_regions(classes, options, job.store.require)
+            )
+        stored = stored or tally_stored(job, classes.classifier, tally)
+        summary = summarise(job, model, classes.run, tally, stored, regions.count)
+    if request.parcels:
+        from kmr.pipeline.parcels import measure_parcels
 
-
-def _nothing_to_classify(job: Job) -> tuple[Model | None, Regions, Summary]:
-    """Both maps are all nodata, and nothing is fitted."""
-    job.blocks.apply(store_no_classes, job.request.classes)
-    return job.request.model, grow(job.blocks, job.request.options.connectivity), summarise_clouded(job)
+        with job.blocks.monitor.stage("regions"):
+            regions, parcels = measure_parcels(job, request.parcels, summary.k)
+        summary = replace(summary, regions=regions.count, notes=[*summary.notes, parcels.describe()])
+    bands = job.selection.bands
+    return Segmentation(
+        job.scenes[0], options, model, regions, summary, bands, job.store, job.reporting, parcels=parcels
+    )
 
 
 def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:

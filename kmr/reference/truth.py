@@ -72,14 +72,14 @@ def read_truth(
 ) -> Truth:
     """`like` is the scene or the map that the references are to lie on. `taken` is the memory that the caller needs."""
     if holds_vectors(source):
-        found = open_vectors(source, "--reference", resources, taken, functools.partial(_choose_field, field))
+        found = open_vectors(source, "--reference", resources, taken, functools.partial(choose_field, field))
         return _Features(found, unlabelled, like)
     if field is not None:
         raise UsageError("--field names a column of points or polygons, but the reference is a raster")
     return _Raster(open_raster(source), unlabelled, like)
 
 
-def _choose_field(wanted: str | None, fields: list[str], path: str) -> str:
+def choose_field(wanted: str | None, fields: list[str], path: str) -> str:
     if wanted is not None:
         found = [wanted] if wanted in fields else [each for each in fields if each.lower() == wanted.strip().lower()]
     else:

@@ -3,6 +3,7 @@
 Name parts of rows to run only those.
 """
 
+import functools
 import shutil
 import subprocess
 import time
@@ -49,7 +50,7 @@ SETTINGS = [
     {"format": "ENVI"},
     {"co": "COMPRESS=LZW"},
 ]
-_REFERENCES = 10_000
+_REFERENCES, _PARCELS_A_SIDE = 10_000, 316
 
 
 def flags(settings):
@@ -58,7 +59,7 @@ def flags(settings):
 
 
 def prepare(scene, work):
-    """A model, its maps of the scene on three dates, and labelled points and an area on it."""
+    """A model, its maps of the scene on three dates, a later date, and points, an area and parcels."""
     series, model = work / "series", work / "model.json"
     shutil.rmtree(work, ignore_errors=True)
     series.mkdir(parents=True)
@@ -76,6 +77,29 @@ def prepare(scene, work):
     geopandas.GeoDataFrame(labels, geometry=points, crs=crs).to_crs(4326).to_file(work / "points.gpkg")
     disc = shapely.box(*box).centroid.buffer((box.top - box.bottom) / 2)
     geopandas.GeoDataFrame(geometry=[disc], crs=crs).to_file(work / "area.gpkg")
+    write_parcels(work / "parcels.gpkg", box, crs, min(_PARCELS_A_SIDE, file.height // 10), random)
+    write_later(scene, work / f"later{scene.suffix}", random)
+
+
+def write_parcels(path, box, crs, side, random):
+    """A lattice with its corners moved at random."""
+    steps = np.stack(np.meshgrid(*[np.arange(side + 1)] * 2), axis=2) + random.uniform(
+        -0.3, 0.3, (side + 1, side + 1, 2)
+    )
+    corners = box[:2] + steps / side * np.subtract(box[2:], box[:2])
+    rings = np.stack([corners[:-1, :-1], corners[1:, :-1], corners[1:, 1:], corners[:-1, 1:]], axis=2)
+    shapes = shapely.polygons(rings.reshape(-1, 4, 2))
+    geopandas.GeoDataFrame({"code": [f"P{n}" for n in range(side**2)]}, geometry=shapes, crs=crs).to_file(path)
+
+
+def write_later(scene, path, random):
+    """In other light, and with a tenth of its ground taken from elsewhere."""
+    with rasterio.open(scene) as file:
+        cube, profile = file.read(masked=True), file.profile
+    is_changed = (random.random(np.floor_divide(cube.shape[1:], 20) + 1) < 0.1).repeat(20, 0).repeat(20, 1)
+    later = np.ma.where(is_changed[: cube.shape[1], : cube.shape[2]], np.roll(cube, 50, axis=2), cube) // 4 * 3 + 300
+    with rasterio.open(path, "w", **profile) as file:
+        file.write(later.filled(profile["nodata"] or 0))
 
 
 def cases(scene, work):
@@ -99,6 +123,13 @@ def cases(scene, work):
     yield segment("`--model`", model=model)
     yield segment("`--aoi`", aoi=work / "area.gpkg")
     yield segment("`--mask`", mask=f"{classes}:1,2,3")
+    yield segment("`--parcels --table`", parcels=work / "parcels.gpkg", table=True)
+    yield segment("`--parcels`", parcels=work / "parcels.gpkg")
+    later = work / f"later{scene.suffix}"
+    for title, settings in {"": {}, " --model": {"model": model}, " --min-size 50": {"min_size": 50}}.items():
+        command = ["change", scene, later, "-o", out, "--overwrite", *flags(settings)]
+        yield f"`change{title}`", command, functools.partial(kmr.change, scene, later, out, overwrite=True, **settings)
+    yield "`sample`", ["sample", classes, "-o", work / "sample.csv", "--overwrite"], lambda: kmr.sample(classes)
     yield "`info`", ["info", scene], lambda: kmr.info(scene)
     yield "`fit`", ["fit", scene, "-o", work / "fitted.json", "--overwrite"], lambda: kmr.fit(scene)
     yield "`sweep -k 4..6`", ["sweep", scene, "-o", out, "--overwrite", "-k", "4..6", "--seeds", 1], None

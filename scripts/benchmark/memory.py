@@ -16,6 +16,7 @@ SCENES = {"cube": (200, 600, 600), "wide": (4, 2000, 2000)}
 OPTIONS = ["", "--format COG", "--format ENVI", "--table", "--band-stats", "--polygons", "--band-stats --polygons"]
 OPTIONS += ["--preview", "--min-size 20", "--merge auto", "--merge 50", "--levels 0.3,1,3", "--standardize"]
 OPTIONS += ["--mnf 8", "--method spatial", "--method spatial --confidence -k 100", "--confidence"]
+CHANGE_OPTIONS = ["", "--min-size 20", "--band-stats --preview"]
 EVALUATED_SIDE, STATED_BYTES_PER_PIXEL, START_MB = 3200, 40, 130
 
 
@@ -34,6 +35,19 @@ def least_limit(command):
     return limit
 
 
+def check(command, shape, title):
+    """The peak and the limit of two runs."""
+    least = least_limit(command)
+    pair = [(timed(*command, "--memory", f"{limit}MB").peak_mb, limit) for limit in (least, 2 * least)]
+    row(" x ".join(map(str, shape)), f"`{title}`" if title else "", *(f"{a:.0f} / {b}" for a, b in pair))
+    return pair
+
+
+def with_change(cube, random):
+    cube[:, : cube.shape[1] // 3] = random.integers(9000, 30000, cube[:, : cube.shape[1] // 3].shape)
+    return cube
+
+
 def main():
     settings, random, peaks = arguments(__doc__), np.random.default_rng(0), []
     settings.work.mkdir(parents=True, exist_ok=True)
@@ -42,10 +56,12 @@ def main():
         scene = write(settings.work / f"noise-{name}.tif", random.integers(1, 9000, shape, np.int16))
         for options in (each for each in OPTIONS if not settings.only or set(each.split()) & set(settings.only)):
             command = [KMR, "segment", scene, "-o", settings.work / "kmr", "--overwrite", "-q", "--max-iter", "3"]
-            least = least_limit(command := command + options.split())
-            pair = [(timed(*command, "--memory", f"{limit}MB").peak_mb, limit) for limit in (least, 2 * least)]
-            row(" x ".join(map(str, shape)), f"`{options}`" if options else "", *(f"{a:.0f} / {b}" for a, b in pair))
-            peaks += pair
+            peaks += check(command + options.split(), shape, options)
+        if not settings.only or "change" in settings.only:
+            later = write(settings.work / f"later-{name}.tif", with_change(rasterio.open(scene).read(), random))
+            for options in CHANGE_OPTIONS:
+                command = [KMR, "change", scene, later, "-o", settings.work / "kmr", "--overwrite", "-q"]
+                peaks += check(command + options.split(), shape, f"change {options}")
 
     shape = 1, EVALUATED_SIDE, EVALUATED_SIDE
     regions = write(settings.work / "noise-regions.tif", random.permutation(shape[1] ** 2).astype("u4").reshape(shape))

@@ -15,7 +15,7 @@ def repaint_classes(blocks: Blocks, classes: int) -> None:
     shared = list(blocks.map(_count_votes, classes))
     votes, owners = np.unique(np.concatenate([votes for votes, _ in shared]), return_inverse=True)
     totals = np.bincount(owners, np.concatenate([counts for _, counts in shared])).astype(np.int64)
-    ids, winners = _winners(votes, totals, classes)
+    ids, winners = winners_of(votes, totals, classes)
     own = (np.unique(np.searchsorted(ids, votes // classes)) for votes, _ in shared)
     blocks.apply(_repaint, each=((ids[rows], winners[rows]) for rows in own))
 
@@ -28,7 +28,7 @@ def _count_votes(block: Block, classes: int) -> tuple[Array, Array]:
     is_outer[ballots[[0, -1]] // classes] = True
     ballots += block.get(CLASSES).reshape(block.shape)
     votes, counts = np.unique(ballots, return_counts=True)
-    voters, winners = _winners(votes.astype(np.int64), counts, classes)
+    voters, winners = winners_of(votes.astype(np.int64), counts, classes)
     by_region = np.zeros(len(ids), block.get(CLASSES).dtype)
     by_region[voters] = winners
     block.put(_WINNERS, by_region[positions])
@@ -36,7 +36,7 @@ def _count_votes(block: Block, classes: int) -> tuple[Array, Array]:
     return (ids.astype(np.int64)[position] * classes + choice)[is_outer[position]], counts[is_outer[position]]
 
 
-def _winners(votes: Array, counts: Array, classes: int) -> tuple[Array, Array]:
+def winners_of(votes: Array, counts: Array, classes: int) -> tuple[Array, Array]:
     """The regions among distinct, sorted votes, and their classes."""
     ids, choices = np.divmod(votes, classes)
     firsts = np.flatnonzero(np.diff(ids, prepend=-1))

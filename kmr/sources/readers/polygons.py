@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmr import kernels
 from kmr.arrays import Array
 from kmr.sources.grid import Grid
 from kmr.sources.readers.reader import Handles, Reader, Window
@@ -57,24 +58,29 @@ class PolygonReader(Reader):
         self._owners = np.searchsorted(outlines.ring_starts[outlines.polygon_starts], edges, "right") - 1
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
-        out[0] = self._background
-        self._fill(window.rows, window.cols, out[0], np.arange(len(self._tops)))
+        out[0] = self.paint(window.rows, window.cols, np.zeros(0, np.uint8))
 
-    def _fill(self, rows: range, cols: range, plane: Array, edges: Array) -> None:
+    def paint(self, rows: range, cols: range, covered: Array) -> Array:
+        """If `covered` has a place for each value, it marks those that lose a pixel to a later polygon."""
+        plane = np.full((len(rows), len(cols)), self._background, self.dtypes[0])
+        self._fill(rows, cols, plane, np.arange(len(self._tops)), covered)
+        return plane
+
+    def _fill(self, rows: range, cols: range, plane: Array, edges: Array, covered: Array) -> None:
         """Along a row, the crossings of a polygon's edges lead into it and out of it by turns."""
         edges = edges[(self._tops[edges] < rows.stop) & (self._bottoms[edges] > rows.start)]
         tops = np.maximum(self._tops[edges], rows.start)
         counts = np.minimum(self._bottoms[edges], rows.stop) - tops
         if counts.sum() > _MOST_CROSSINGS and (half := len(rows) // 2):
-            self._fill(rows[:half], cols, plane[:half], edges)
-            self._fill(rows[half:], cols, plane[half:], edges)
+            self._fill(rows[:half], cols, plane[:half], edges, covered)
+            self._fill(rows[half:], cols, plane[half:], edges, covered)
             return
         ys = np.repeat(tops - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
         edges = np.repeat(edges, counts)
         xs = self._origins[edges, 0] + (ys + 0.5 - self._origins[edges, 1]) * self._slopes[edges]
         xs = (np.floor(xs + 0.5) - cols.start).clip(0, len(cols)).astype(np.int64)
-        order = np.lexsort((xs, ys, self._owners[edges]))
-        ins, outs = order[::2], order[1::2]
-        runs = ys[ins] - rows.start, xs[ins], xs[outs], self._values[self._owners[edges[ins]]]
-        for row, start, stop, value in zip(*(each.tolist() for each in runs), strict=True):
-            plane[row, start:stop] = value
+        # The end of a row has the place of the next one's start, so either order of the two gives the same runs.
+        keys = np.sort(self._owners[edges] * (plane.size + 1) + (ys - rows.start) * len(cols) + xs)
+        owners, places = np.divmod(keys, plane.size + 1)
+        values = self._values[owners[::2]].astype(plane.dtype)
+        kernels.fill_runs(places[::2].copy(), places[1::2].copy(), values, plane, covered)

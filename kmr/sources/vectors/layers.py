@@ -56,6 +56,12 @@ class Layer:
         """Its `fields`, `crs`, `geometry_type` and number of `features`."""
         return pyogrio.read_info(self.source, self.name, force_feature_count=True, **self.options)
 
+    def attributes(self) -> dict[str, Any]:
+        """An Arrow array for each field, and for a database's own key."""
+        has_key = bool(self.describe()["fid_column"])
+        table = pyogrio.read_arrow(self.source, self.name, read_geometry=False, return_fids=has_key, **self.options)[1]
+        return dict(zip(table.column_names, table.columns, strict=True))
+
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[list[Any]]:
         """Some rows at a time, as an Arrow array for each column, and then one of WKB if the layer has geometries."""
         settings = {"columns": columns, "batch_size": BATCH_ROWS, "use_pyarrow": True, **self.options}

@@ -16,10 +16,17 @@ LIBRARIES = Need(resident=130 * MEGABYTE, address_space=400 * MEGABYTE)
 
 
 def open_vectors(
-    source: Any, option: str, resources: Resources, taken: Need, choose: "ChooseField | None" = None
+    source: Any,
+    option: str,
+    resources: Resources,
+    taken: Need,
+    choose: "ChooseField | None" = None,
+    keeps_features: bool = False,
 ) -> "Vectors":
     """`read_vectors`, loaded only now. It is refused up front unless it fits beside what the program has `taken`."""
     require_extra("polygons", option)
     from kmr.sources.vectors.reading import read_vectors
 
-    return read_vectors(source, requiring(resources.memory or available_memory(), taken + LIBRARIES), choose)
+    return read_vectors(
+        source, requiring(resources.memory or available_memory(), taken + LIBRARIES), choose, keeps_features
+    )

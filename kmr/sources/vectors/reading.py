@@ -46,12 +46,15 @@ class _Candidate:
     crs: Any
     read: Callable[[str | None], Iterator[tuple[Array, list]]]
     """Given a field, yields some features at a time: their geometries, and their values in that field."""
+    attributes: Callable[[], dict[str, Any]]
 
 
-def read_vectors(source: Any, require: Require, choose_field: ChooseField | None = None) -> Vectors:
+def read_vectors(
+    source: Any, require: Require, choose_field: ChooseField | None = None, keeps_features: bool = False
+) -> Vectors:
     """`source` is a file's name, a GeoDataFrame or a geometry. Without `choose_field`, only polygons are wanted."""
     if not isinstance(source, str | os.PathLike):
-        return _of_frame(source, choose_field)
+        return _of_frame(source, choose_field, keeps_features)
     name = os.fspath(source)
     path, layer = split_layer(name)
     with members_of(path) as members, contextlib.ExitStack() as stack:
@@ -60,7 +63,7 @@ def read_vectors(source: Any, require: Require, choose_field: ChooseField | None
         candidates = [each for member in members for each in _candidates(member, len(members) > 1, stack)]
         if not candidates and any(member.suffix in TEXT_TABLES + SPREADSHEETS for member in members):
             raise InputError(f"{path} {NO_HEADING}")
-        found = _read_layers(name, _named(candidates, layer, path), choose_field)
+        found = _read_layers(name, _named(candidates, layer, path), choose_field, keeps_features)
     if len(found) > 1 and not (len(members) == 1 and members[0].suffix in _ONE_DOCUMENT):
         raise InputError(f"{path} has several layers ({', '.join(found)}): name one, as {path}:{next(iter(found))}")
     return replace(joined(name, list(found.values())), files=files_of(path), memory=memory)
@@ -85,7 +88,9 @@ def _candidates(member: Member, is_one_of_several: bool, stack: contextlib.ExitS
         if member.suffix not in TEXT_TABLES + SPREADSHEETS:
             yield _of_layer(layer, title, has_folders=member.suffix in (".kml", ".kmz"))
         elif sheet := Sheet.of(layer):
-            yield _Candidate(title, sheet.fields, sheet.crs, functools.partial(sheet.read, member.name))
+            yield _Candidate(
+                title, sheet.fields, sheet.crs, functools.partial(sheet.read, member.name), sheet.attributes
+            )
 
 
 def _of_layer(layer: Layer, title: str, has_folders: bool) -> _Candidate:
@@ -100,7 +105,9 @@ def _of_layer(layer: Layer, title: str, has_folders: bool) -> _Candidate:
         if count < about["features"]:
             raise ValueError(f"it is truncated or damaged after {count:,} of its {about['features']:,} features")
 
-    return _Candidate(title, [*about["fields"], *([FOLDER] if has_folders else [])], about["crs"], read)
+    return _Candidate(
+        title, [*about["fields"], *([FOLDER] if has_folders else [])], about["crs"], read, layer.attributes
+    )
 
 
 def _named(candidates: list[_Candidate], layer: str | None, path: str) -> list[_Candidate]:
@@ -110,8 +117,20 @@ def _named(candidates: list[_Candidate], layer: str | None, path: str) -> list[_
     return chosen
 
 
-def _read_layers(name: str, candidates: list[_Candidate], choose_field: ChooseField | None) -> dict[str, Vectors]:
+def _read_layers(
+    name: str, candidates: list[_Candidate], choose_field: ChooseField | None, keeps_features: bool
+) -> dict[str, Vectors]:
     """By title, the layers that have what is wanted: polygons, or else features with labels."""
+
+    def gathered(layer: _Candidate, batches: Iterable[tuple[Array, list]]) -> Vectors:
+        if not keeps_features:
+            return _gathered(name, layer.crs, batches, wants_points=bool(choose_field))
+        import pyarrow
+
+        batches = list(batches)
+        shapes, attributes = np.concatenate([[], *(own for own, _ in batches)]), pyarrow.table(layer.attributes())
+        return replace(_gathered(name, layer.crs, batches, False), attributes=attributes, shapes=shapes)
+
     found: dict[str, Vectors] = {}
     refusals = []
     for each in candidates:
@@ -121,9 +140,9 @@ def _read_layers(name: str, candidates: list[_Candidate], choose_field: ChooseFi
             refusals.append(refusal)
             continue
         title = each.title if each.title not in found else f"{each.title} ({len(found) + 1})"
-        found[title] = _gathered(name, each.crs, each.read(field), wants_points=bool(choose_field))
+        found[title] = gathered(each, each.read(field))
     if not choose_field and not any(len(each.polygons) for each in found.values()):
-        found = {each.title: _gathered(name, each.crs, map(_enclosed, each.read(None)), False) for each in candidates}
+        found = {each.title: gathered(each, map(_enclosed, each.read(None))) for each in candidates}
     found = {title: each for title, each in found.items() if len(each.points) or len(each.polygons)}
     if not found:
         raise (refusals or [InputError(f"{name} holds no {'point and no ' if choose_field else ''}polygon")])[0]
@@ -139,7 +158,7 @@ def _enclosed(batch: tuple[Array, list]) -> tuple[Array, list]:
     return shapes, batch[1]
 
 
-def _of_frame(frame: Any, choose_field: ChooseField | None) -> Vectors:
+def _of_frame(frame: Any, choose_field: ChooseField | None, keeps_features: bool) -> Vectors:
     name = f"the {type(frame).__name__}"
     if not holds_vectors(frame):
         raise UsageError(f"expected a path, a GeoDataFrame or a geometry, not {type(frame).__name__}")
@@ -153,13 +172,25 @@ def _of_frame(frame: Any, choose_field: ChooseField | None) -> Vectors:
             layer = text_layer(frame.to_csv(index=False), stack)
             if not (sheet := layer and Sheet.of(layer)):
                 raise InputError(f"{name} {NO_HEADING}")
-            plain = _Candidate(name, sheet.fields, sheet.crs, functools.partial(sheet.read, name))
-            return _read_layers(name, [plain], choose_field)[name]
+            plain = _Candidate(name, sheet.fields, sheet.crs, functools.partial(sheet.read, name), sheet.attributes)
+            return _read_layers(name, [plain], choose_field, keeps_features)[name]
 
     def read(field: str | None) -> Iterator[tuple[Array, list]]:
         yield shapes, frame.rename(columns=str)[field].tolist() if field else [None] * len(shapes)
 
-    return _read_layers(name, [_Candidate(name, fields, crs, read)], choose_field)[name]
+    def attributes() -> dict[str, Any]:
+        return {field: _as_column(frame.rename(columns=str)[field]) for field in fields}
+
+    return _read_layers(name, [_Candidate(name, fields, crs, read, attributes)], choose_field, keeps_features)[name]
+
+
+def _as_column(series: Any) -> Any:
+    import pyarrow
+
+    try:
+        return pyarrow.array(series)
+    except pyarrow.ArrowException:  # Its values are of several types.
+        return pyarrow.array(series.astype("string"))
 
 
 def _gathered(name: str, crs: Any, batches: Iterable[tuple[Array, list]], wants_points: bool) -> Vectors:

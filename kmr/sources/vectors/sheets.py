@@ -81,6 +81,14 @@ class Sheet:
         if is_text and last != _LAST_ROW:
             raise InputError(f"{name}, line {start}, opens a quote that is never closed")
 
+    def attributes(self) -> dict[str, list]:
+        """The cells of each field, as text."""
+        rows = (
+            row for batch in self.layer.batches() for row in zip(*(each.to_pylist() for each in batch), strict=True)
+        )
+        kept = list(filter(self._is_feature, itertools.islice(rows, self.first_row, None)))
+        return {field: [row[self.heading.index(field)] for row in kept] for field in self.fields}
+
     def _is_feature(self, row: tuple) -> bool:
         """Blank rows, comments, footnotes, totals and repeats of the heading are not."""
         place = (row[self.columns[0]] or "").strip()

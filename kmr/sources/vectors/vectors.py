@@ -29,12 +29,25 @@ class Vectors:
     files: tuple[str, ...] = ()
     memory: int = 0
     """The bytes that it may take."""
+    attributes: Any = None
+    """If asked for, an Arrow table with a row for each feature."""
+    shapes: Any = None
+    """With those, each feature's own geometry."""
 
     def digest(self) -> str:
         """The same for equal polygons in one CRS."""
         return (
             "sha256:" + hashlib.sha256(b"".join([str(self.crs).encode(), *shapely.to_wkb(self.polygons)])).hexdigest()
         )
+
+
+def _whole_features(parts: list[Vectors]) -> dict[str, Any]:
+    if parts[0].attributes is None:
+        return {}
+    import pyarrow
+
+    attributes = pyarrow.concat_tables([part.attributes for part in parts], promote_options="permissive")
+    return {"attributes": attributes, "shapes": np.concatenate([part.shapes for part in parts])}
 
 
 def joined(name: str, parts: list[Vectors]) -> Vectors:
@@ -50,4 +63,5 @@ def joined(name: str, parts: list[Vectors]) -> Vectors:
         np.concatenate([part.polygon_features + first for part, first in zip(parts, firsts, strict=False)]),
         np.concatenate([part.codes + first for part, first in zip(parts, first_codes, strict=False)]),
         [value for part in parts for value in part.values],
+        **_whole_features(parts),
     )
