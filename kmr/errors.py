@@ -36,6 +36,7 @@ class OutputError(KmrError):
 _EXTRAS = {
     "cubes": ["h5py", "pyproj", "scipy", "zarr"],
     "dask": ["distributed"],
+    "learn": ["sklearn"],
     "notebook": ["geopandas", "matplotlib", "pyarrow", "xarray"],
     "plot": ["matplotlib"],
     "polygons": ["pyogrio", "pyarrow", "shapely"],

@@ -103,6 +103,8 @@ class Options(_Checked):
         0.5, "Share of the darkest and brightest pixels that informed levels ignore.", 0, 49.9, "PERCENT"
     )
     centers: Any = _file("Start from these spectra, one per row.")
+    reference: Any = _file("Let these labelled points, polygons or pixels guide the map. Its classes are their labels.")
+    unlabelled: float | None = _real(None, "The label that marks what has no label.", -1e30, 1e30, "VALUE")
     seed: int = _whole(0, "For random choices.", 0)
     restarts: int = _whole(1, "Keep the best of this many runs.", 1, 1000)
     convergence: float = _real(2.0, "Stop when at most this share of pixels changes class.", 0, 100, "PERCENT")
@@ -180,7 +182,9 @@ class Options(_Checked):
         parse_levels,
     )
     parcels: Any = _file("Take these polygons as the regions, and give each a class and statistics.")
-    field: str | None = _option(None, "The column that identifies a parcel.", "NAME")
+    field: str | None = _option(
+        None, "The column that holds the labels of --reference, or else identifies a parcel.", "NAME"
+    )
     format: str = _one_of("Of both maps.", "GTiff", "COG", "ENVI")
     co: Mapping[str, str] = _parsed("A GDAL creation option.", "NAME=VALUE", parse_creation_options, (), repeats=True)
     composite: bool = _output("Write a series' composite, and each pixel's count of clear dates.")
@@ -218,8 +222,13 @@ class Options(_Checked):
             if not (self.table or self.polygons):
                 object.__setattr__(self, "table", True)
                 object.__setattr__(self, "polygons", True)
-        elif self.field is not None:
-            raise UsageError("--field has no effect without --parcels")
+        if self.reference is not None:
+            self._require_defaults((*_CLUSTERING_OPTIONS, "model"), "--reference")
+            object.__setattr__(self, "method", "spatial")
+        elif self.unlabelled is not None:
+            raise UsageError("--unlabelled has no effect without --reference")
+        elif self.field is not None and self.parcels is None:
+            raise UsageError("--field has no effect without --reference or --parcels")
         if self.levels and isinstance(self.merge, int):
             raise UsageError("--levels are scales of --merge auto: drop --merge N")
         if self.levels:
@@ -242,10 +251,13 @@ class Options(_Checked):
         if self.max_reject != Options.max_reject and self.model is None:
             raise UsageError("--max-reject has no effect without --model")
         if self.model is not None:
-            for name in FIT_OPTIONS:
-                default, value = getattr(Options, name), getattr(self, name)
-                if value is not None if default is None else value != default:
-                    raise UsageError(f"--model has already settled {flag(name)}: drop one of them")
+            self._require_defaults(FIT_OPTIONS, "--model")
+
+    def _require_defaults(self, names: tuple[str, ...], settler: str) -> None:
+        for name in names:
+            default, value = getattr(Options, name), getattr(self, name)
+            if value is not None if default is None else value != default:
+                raise UsageError(f"{settler} has already settled {flag(name)}: drop one of them")
 
     @property
     def classes(self) -> int:
@@ -253,6 +265,10 @@ class Options(_Checked):
         if isinstance(self.k, int):
             return self.k
         return MERGE_CLASSES if self.merge == "auto" else DEFAULT_CLASSES
+
+    @property
+    def parcel_field(self) -> str | None:
+        return self.field if self.reference is None else None
 
     @property
     def merges(self) -> bool:
@@ -264,8 +280,9 @@ class Options(_Checked):
 
 
 FURTHER_OUTPUTS = tuple(entry.name for entry in fields(Options) if entry.metadata.get("is_output"))
+_CLUSTERING_OPTIONS = "k", "init", "init_clip", "centers", "restarts", "convergence", "max_iter", "reject_sigma"
 FIT_OPTIONS = (
-    *("k", "init", "init_clip", "centers", "seed", "restarts", "convergence", "max_iter", "reject_sigma", "reject"),
+    *(*_CLUSTERING_OPTIONS, "seed", "reject", "reference", "unlabelled"),
     *("method", "bands", "weights", "blur_bands", "standardize", "distance", "mnf"),
 )
 """The options that a model has already settled."""

@@ -51,6 +51,8 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
         for standardize in (False, True):
             with tempfile.TemporaryDirectory() as scratch:
                 segment(values.astype(dtype), scratch, method="spatial", standardize=standardize, confidence=True)
+            if has_extra("learn"):
+                segment(values.astype(dtype), reference=values[0] // 50, standardize=standardize)
             segment(values.astype(dtype), mnf=2, standardize=standardize)
         with tempfile.TemporaryDirectory() as scratch:
             segment(_season(values.astype(dtype), scratch), series=True)

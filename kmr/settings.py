@@ -72,6 +72,9 @@ class FitSettings(InfoSettings, total=False):
     init: Literal["informed", "random", "kmeans++"]
     init_clip: float
     centers: PathLike | np.ndarray | Sequence[Sequence[float]] | None
+    reference: RasterLike | VectorLike | None
+    field: str | None
+    unlabelled: float | None
     seed: int
     restarts: int
     convergence: float

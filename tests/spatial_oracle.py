@@ -57,18 +57,38 @@ def mixture(points, labels, brightening):
     return fitted
 
 
-def distances(model, cube, valid):
-    """From a model's JSON alone: each valid pixel's distance from each class."""
+def components_by(model, cube):
     spatial = model["spatial"]
-    logs = np.log(np.maximum(cube.T * np.array(spatial["gains"]) + spatial["shifts"], 0.2))
-    planes = ((logs - spatial["components"]["origin"]) @ np.transpose(spatial["components"]["axes"])).T
-    pixels = oracle.spectra(smooth(planes.round(), valid, spatial["limit"]).round(), valid)
-    whitened = (pixels - spatial["whitening"]["origin"]) @ np.transpose(spatial["whitening"]["axes"])
-    return np.linalg.norm(whitened[:, None] - np.array(spatial["centers"]), axis=2)
+    gains = np.array(spatial["gains"])
+    logs = np.where(gains, np.log(np.maximum(cube.T * gains + spatial["shifts"], 0.2)), cube.T)
+    return ((logs - spatial["components"]["origin"]) @ np.transpose(spatial["components"]["axes"])).T.round()
 
 
-def apply(model, cube, valid):
+def distances(model, cube, valid, section="spatial"):
+    """From a model's JSON alone: each valid pixel's distance from each class, or from each small cluster."""
+    pixels = oracle.spectra(smooth(components_by(model, cube), valid, model["spatial"]["limit"]).round(), valid)
+    whitened = (pixels - model[section]["whitening"]["origin"]) @ np.transpose(model[section]["whitening"]["axes"])
+    return np.linalg.norm(whitened[:, None] - np.array(model[section]["centers"]), axis=2)
+
+
+def object_means(values, objects):
+    """Each row becomes the mean of the rows of its object."""
+    return np.array([np.bincount(objects, column) / np.maximum(np.bincount(objects), 1) for column in values.T]).T[
+        objects
+    ]
+
+
+def apply(model, cube, valid, levels=()):
+    """`levels` are maps of nested objects, for a model that has `voting`."""
     found, classes = distances(model, cube, valid), np.zeros(valid.shape, int)
-    nearest = found.argmin(axis=1)
-    classes[valid] = np.where(found.min(axis=1) > np.take(model["spatial"]["radii"], nearest), model["k"], nearest) + 1
+    nearest = own = found.argmin(axis=1)
+    if voting := model.get("voting"):
+        clusters = distances(model, cube, valid, "voting").argmin(axis=1)
+        scores = sum(object_means(np.array(voting["weights"])[clusters], level[valid]) for level in levels)
+        own = np.where(
+            np.take(voting["is_open"], nearest),
+            (scores + np.array(voting["own_weights"])[clusters]).argmax(axis=1),
+            nearest,
+        )
+    classes[valid] = np.where(found.min(axis=1) > np.take(model["spatial"]["radii"], nearest), model["k"], own) + 1
     return classes

@@ -60,3 +60,7 @@ def test_parcels(tmp_path):
         ("P1", "100", "mapped"),
         ("P8", "0", "outside"),
     ]
+
+
+def test_with_a_few_points():
+    assert float(re.search(r"overall accuracy: (.*)", follow("naming.md", 1)[-1].stdout)[1]) > 0.95

@@ -75,6 +75,8 @@ def describe_classes(report: Mapping[str, Any]) -> str:
     if not report["valid_pixels"]:
         return "wholly clouded, so both maps are empty"
     how = f"after {plural(report['iterations'], 'iteration')}" if report["iterations"] else "from the model"
+    if scores := report.get("cross_validation"):
+        how = f"from {plural(scores['samples'], 'labelled pixel')}"
     return (
         f"{plural(report['valid_pixels'], 'pixel')}, {plural(len(report['bands_used']), 'band')}: "
         f"{plural(report['k'], 'class')} {how}, {report['reject_share']:.2%} rejected"

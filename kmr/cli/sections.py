@@ -2,14 +2,15 @@
 
 import click
 
-_COMMON = "output k method distance bands aoi model min_size merge table polygons preview overwrite"
+_COMMON = "output k method reference field distance bands aoi model min_size merge table polygons preview overwrite"
 _SECTIONS = {
     "Which pixels and bands": "stack mosaic bounds res mask clouds cloud_buffer band_names nodata scale offset "
     "axes ortho",
     "A season": "series start end period composite",
-    "Clustering": "weights blur_bands standardize mnf init init_clip centers seed restarts convergence max_iter",
+    "Clustering": "weights blur_bands standardize mnf init init_clip centers seed restarts convergence max_iter "
+    "unlabelled",
     "The reject class": "reject_sigma reject max_reject",
-    "Regions": "connectivity merge_scale levels keep_rejects parcels field",
+    "Regions": "connectivity merge_scale levels keep_rejects parcels",
     "Further outputs": "format co confidence band_stats simplify rgb",
     "Running": "threads memory scheduler as_json quiet verbose help",
 }

@@ -54,7 +54,7 @@ stack = click.option("--stack", is_flag=True, help="The files are the bands of o
 stacks = click.option("--stack", is_flag=True, help="Files whose names differ only in a band are one scene.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
 pixels = settings(*PIXEL_OPTIONS)
-fitting = settings(*FIT_OPTIONS, *PIXEL_OPTIONS)
+fitting = settings(*FIT_OPTIONS, "field", *PIXEL_OPTIONS)
 segmenting = settings(*FIT_OPTIONS, *PIXEL_OPTIONS, *(entry.name for entry in fields(Options)))
 machine = settings("threads", "memory")
 resources = settings("threads", "memory", "scheduler")

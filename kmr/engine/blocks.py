@@ -5,6 +5,7 @@ interleave, thread count, memory limit or cluster. Only a block's `Source` and `
 """
 
 import bisect
+import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -136,6 +137,12 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.blocks)
 
+    @functools.cached_property
+    def scenes(self) -> list[range]:
+        """For each scene, the places of its blocks."""
+        firsts = [place for place, block in enumerate(self.blocks) if not block.start]
+        return list(itertools.starmap(range, itertools.pairwise([*firsts, len(self)])))
+
     def map(self, function: Callable[..., T], *shared: Any, each: Iterable[Any] | None = None) -> Iterator[T]:
         """Yield `function(block, *shared)` in block order. An item of `each`, if given, is the last argument."""
         own = itertools.repeat((), len(self)) if each is None else ((item,) for item in each)
@@ -145,16 +152,15 @@ class Blocks:
         deque(self.map(function, *shared, each=each), maxlen=0)
 
     def map_rows(
-        self, function: Callable[..., T], names: Sequence[str], spans: Sequence[range], *shared: Any
+        self, function: Callable[..., T], names: Sequence[str], spans: Sequence[range], *shared: Any, scene: int = 0
     ) -> Iterator[T]:
         """Yield `function(blocks, span, *shared)` for each span of rows of one scene, with the blocks that it meets.
 
         The function may only read the arrays that they store under `names`.
         """
-        starts = [block.start for block in self.blocks]
-        members = [
-            range(bisect.bisect(starts, span.start) - 1, bisect.bisect_left(starts, span.stop)) for span in spans
-        ]
+        own = self.scenes[scene]
+        starts = [self.blocks[index].start for index in own]
+        members = [own[bisect.bisect(starts, span.start) - 1 : bisect.bisect_left(starts, span.stop)] for span in spans]
         return self.monitor.track(
             self._run_on_rows(function, names, list(zip(members, spans, strict=True)), shared), len(spans)
         )

@@ -23,7 +23,8 @@ def project(
 ) -> int:
     """Row a of `out` is each pixel's offset from `origin` along axis a.
 
-    If `scaling` holds a gain and a shift for each band, the pixel's values are log(value * gain + shift).
+    If `scaling` holds a gain and a shift for each band, the pixel's values are log(value * gain + shift), but
+    for a band whose gain is 0.
     `axes` has the weights of four axes for each band, then those of the next four. `offsets` is scratch for LANES
     spectra and then LANES zeros, and its type is that of the arithmetic.
     """
@@ -35,7 +36,7 @@ def project(
             for band in range(bands):
                 prefetch(pixels.values, upcoming + i * pixels.col_stride + pixels.ahead[band])
                 values = load16(pixels.tile, band * pixels.pitch + i)
-                if len(scaling):
+                if len(scaling) and scaling[2 * band] != 0:
                     logs = _logarithm(floats16(values * scaling[2 * band] + scaling[2 * band + 1]))
                     store(offsets, band * LANES, logs - origin[band])
                 else:

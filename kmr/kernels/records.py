@@ -108,3 +108,15 @@ class Graph(NamedTuple):
     means: Array
     width: int
     """Values per mean, a multiple of 4."""
+
+
+class Nodes(NamedTuple):
+    """The tests of one decision tree after another. A test is followed by its lower branch, and then its upper."""
+
+    features: Array
+    limits: Array
+    lowers: Array
+    """Where a value up to the limit goes: to another test, or to a class, whose number is then negated."""
+    uppers: Array
+    ends: Array
+    """The first test that is not below each."""

@@ -12,6 +12,9 @@ from kmr.arrays import Array
 _Z = 1.96
 """Standard errors to either side, for 95%."""
 FEWEST_POINTS = 20
+_ENOUGH_FOR_A_RARE_CLASS = 50
+MOST_FOR_FLOORS = 2 / 3
+"""Of the points. The rest follow the area, since it is the large classes that hide a rare one's missed ground."""
 _MOST_FOR_ONE_POINT = 0.25
 """Of a label's area."""
 
@@ -73,3 +76,16 @@ class Sample:
         own, heaviest = self.counts[label], (self.weights / self._sizes).max()
         is_few = own.sum() < FEWEST_POINTS or 0 < self.counts[:, strata].sum() < FEWEST_POINTS
         return bool(is_few or heaviest > _MOST_FOR_ONE_POINT * self.proportions[label].sum())
+
+
+def allocate(count: int, sizes: Array) -> Array:
+    """Points for each class: in proportion to its pixels, but at least a floor, and at most all of them."""
+    floor = max(2, min(_ENOUGH_FOR_A_RARE_CLASS, int(count * MOST_FOR_FLOORS / len(sizes) + 1e-9)))
+    low, high = 0.0, 1.0
+    for _ in range(80):  # The sampling rate at which the points add up.
+        rate = (low + high) / 2
+        low, high = (rate, high) if np.minimum(sizes, np.maximum(floor, rate * sizes)).sum() <= count else (low, rate)
+    wanted = np.minimum(sizes, np.maximum(floor, low * sizes))
+    shares = wanted.astype(np.int64)
+    shares[np.argsort(shares - wanted, kind="stable")[: count - shares.sum()]] += 1
+    return shares

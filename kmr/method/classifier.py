@@ -1,7 +1,7 @@
 """What steps 3 to 5 have fitted, and how it classifies any scene."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
@@ -64,6 +64,8 @@ class Classifier:
         if self.spatial:
             self.spatial.smoothing.run(blocks, self.features)
         tally, regrouping, fitted = self.decider._assign(blocks), self.regrouping, len(self.centers)
+        if self.spatial and self.spatial.objects:
+            self.spatial.objects.apply(blocks, self.features)
         rejects = tally.rejects
         if regrouping and (regrouping.splits or regrouping.groups != tuple((row,) for row in range(fitted))):
             searches = [Centers(split.centers) for split in regrouping.splits]
@@ -83,11 +85,22 @@ class Classifier:
         return tally.take(np.argsort(order))
 
 
+class ObjectRule(Protocol):
+    """Settles the classes by the objects that pixels lie in: a `Voting` or a `Forest`."""
+
+    def apply(self, blocks: Blocks, spectra: Features, /) -> None:
+        """Rewrite the blocks' class map."""
+
+    def renumbered(self, order: Array) -> Self: ...
+
+
 @dataclass(frozen=True)
 class SpatialRule:
     smoothing: "Smoothing"
     decider: Classifier
     """It works on the smoothed components."""
+    objects: ObjectRule | None = None
+    """If given, it has the last word on each pixel that is not rejected."""
 
 
 def tally_classes(blocks: Blocks, features: Features, rejects: Array) -> Tally:

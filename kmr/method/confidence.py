@@ -11,17 +11,21 @@ from kmr.method.regroup import live_centers
 
 NO_CONFIDENCE = 255
 """For nodata."""
+MARGINS = "vote margins"
+"""Where a forest leaves its own confidence."""
 
 
 @np.errstate(all="ignore")
 def confidence_of(block: Block, classifier: Classifier) -> Array:
     """100 * (1 - d1 / d2), for the distances to the pixel's own class and to the nearest other, as (rows, cols).
 
-    It is 0 for a reject, and for a pixel that merging took from its nearest class.
+    It is 0 for a reject, and for a pixel that its objects or merging took from its nearest class.
     """
     classes = block.get(CLASSES)
     confidence = np.full(block.size, NO_CONFIDENCE, np.uint8)
-    if classes.any():
+    if (margins := block.get(MARGINS)) is not None:
+        np.copyto(confidence, margins, where=classes > 0)
+    elif classes.any():
         decider, distances = classifier.decider, np.empty((2, block.size + LANES))
         centers, owners = _owned_centers(classifier)
         kernels.nearest_rivals(decider.features.pixels(block), classes, centers, owners, *distances)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from kmr.arrays import Array
 from kmr.method import paper
@@ -13,6 +13,15 @@ from kmr.method.say import Say
 from kmr.method.spectra import Spectra
 from kmr.method.standardize import fit_features
 from kmr.options import Options
+
+
+class BandFacts(NamedTuple):
+    """What the spatial method asks of the used bands."""
+
+    has_periods: bool
+    """Whether they are those of a season."""
+    is_linear: tuple[bool, ...]
+    """For each: whether it is known not to be an amount of light, so that its logarithm would mean nothing."""
 
 
 class Method(Protocol):
@@ -43,7 +52,7 @@ class _PaperMethod:
 
 
 def prepare_method(
-    stored: Spectra, options: Options, physical: Linear | None, say: Say | None, has_periods: bool
+    stored: Spectra, options: Options, physical: Linear | None, say: Say | None, facts: BandFacts
 ) -> Method:
     """`physical` takes the bands' stored values to those on which distances are to be measured."""
     is_spatial = options.method == "spatial"
@@ -54,4 +63,4 @@ def prepare_method(
         return _PaperMethod(spectra)
     from kmr.method.spatial.steps import SpatialMethod
 
-    return SpatialMethod(spectra, options, physical, has_periods)
+    return SpatialMethod(spectra, options, physical, *facts)

@@ -19,7 +19,10 @@ class Projection:
     origin: Array
     axes: Array
     before_log: Linear | None = None
-    """If given, it is log spectra that are projected: values take this change, then LOG_FLOOR, then their logarithm."""
+    """If given, it is log spectra that are projected: values take this change, then LOG_FLOOR, then their logarithm.
+
+    A band whose gain is 0 is taken as it is.
+    """
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Projection) and self._content == other._content

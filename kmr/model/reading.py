@@ -101,6 +101,10 @@ def _from_document(document: dict[str, Any], kind: type[F]) -> F:
     )
     tie_order = distinct("tie_order", classes, classes)
     spatial = read_spatial(document["spatial"], features.size, tie_order) if "spatial" in document else None
+    if spatial and document.keys() & {"voting", "forest"}:
+        from kmr.model.object_sections import read_objects
+
+        spatial = replace(spatial, objects=read_objects(document, spatial.smoothing, features.size, classes))
     classifier = Classifier(features, tie_order=tie_order, spatial=spatial, **(stated := fitted(document)))
     nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
     model = kind(classifier, band_set, nodata, document["units"] == "reflectance")

@@ -15,9 +15,9 @@ from kmr.model.sections import (
 )
 from kmr.version import __version__
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 PLAIN_VERSION = 2
-SINCE = {"mnf": 3, "spatial": 3, "legend": 4, "splits": 4, "season": 5, "anchors": 6}
+SINCE = {"mnf": 3, "spatial": 3, "legend": 4, "splits": 4, "season": 5, "anchors": 6, "voting": 7, "forest": 7}
 """A model is written in the earliest version that has its sections, so that earlier releases can apply it."""
 _DECISIVE = "bands_used nodata features means deviations distance centers reject_centers reject_radii tie_order".split()  # noqa: SIM905
 FITTED = ("centers", "reject_centers", "reject_radii")
@@ -66,6 +66,10 @@ def _sections(fit: Fit) -> dict[str, Any]:
         "season": fit.season and write_season(fit.season),
         "anchors": [place.to_section() for place in fit.anchors],
     }
+    if spatial and spatial.objects:
+        from kmr.model.object_sections import write_objects
+
+        sections |= write_objects(spatial.objects)
     sections |= {"legend": write_legend(fit.entries), "splits": write_splits(fit.splits)}
     return {name: section for name, section in sections.items() if section}
 

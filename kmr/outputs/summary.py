@@ -16,7 +16,7 @@ from kmr.version import __version__
 
 FORMAT_VERSION = 1
 CLOUDED = "clouded"
-_ONLY_IF_KNOWN = "series", "change", "ground_units", "output_checks"
+_ONLY_IF_KNOWN = "cross_validation", "series", "change", "ground_units", "output_checks"
 
 ClassSummary = TypedDict(
     "ClassSummary",
@@ -49,6 +49,7 @@ class FitReport:
     sum_of_squares: float | None
     class_pixels: list[int]
     reject_share: float
+    cross_validation: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,7 +61,7 @@ def column_names(result: Segmentation) -> list[str]:
 
 def parcel_table(result: Segmentation) -> Any:
     assert result.parcels
-    return result.parcels.as_table(column_names(result), result.legend, result.options.field)
+    return result.parcels.as_table(column_names(result), result.legend, result.options.parcel_field)
 
 
 def _as_text(rows: Array, digits: Array, endings: list[bytes]) -> Array:

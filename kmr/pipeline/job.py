@@ -1,8 +1,6 @@
 """Open scenes as blocks whose valid pixels are marked, on this machine or on a Dask cluster."""
 
 import contextlib
-import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -16,7 +14,7 @@ from kmr.errors import InputError, UsageError
 from kmr.files.gdal import block_cache, gdal_session
 from kmr.method.linear import Linear
 from kmr.method.memory import preprocessing_need
-from kmr.method.methods import Method, prepare_method
+from kmr.method.methods import BandFacts, Method, prepare_method
 from kmr.method.preprocess import Features
 from kmr.method.say import Say
 from kmr.method.spectra import Spectra
@@ -26,9 +24,11 @@ from kmr.pipeline.request import Request
 from kmr.pipeline.roles import say_of
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene, candidate_bands
+from kmr.sources.bands import Role
 from kmr.validity.pixels import SceneLoader, SceneSource
 from kmr.validity.selection import Selection, select
 
+_WITHOUT_SHADE = Role.ELEVATION, Role.THERMAL
 _MOST_MAPPED_SCENES = 100
 """Each holds a file descriptor."""
 
@@ -68,7 +68,9 @@ class Job:
 
     def prepared(self, options: Options) -> Method:
         """The method that the options name, ready to classify these pixels."""
-        return prepare_method(self.stored, options, self.physical, self.say, self.scenes[0].has_periods)
+        scene = self.scenes[0]
+        is_linear = tuple(scene.bands[band].role in _WITHOUT_SHADE for band in self.selection.bands)
+        return prepare_method(self.stored, options, self.physical, self.say, BandFacts(scene.has_periods, is_linear))
 
     @property
     def reporting(self) -> Linear:
@@ -97,14 +99,10 @@ class Job:
 
     def of_scene(self, index: int) -> "Job":
         """The part that is one of its scenes. On a cluster, its blocks cannot be mapped over."""
-        own = slice(self._first_blocks[index], self._first_blocks[index + 1])
+        own = slice(self.blocks.scenes[index].start, self.blocks.scenes[index].stop)
         blocks = Blocks(self.blocks.blocks[own], self.blocks.threads, self.blocks.monitor)
         selection = replace(self.selection, valid=self.selection.valid[own])
         return replace(self, scenes=[self.scenes[index]], blocks=blocks, selection=selection)
-
-    @functools.cached_property
-    def _first_blocks(self) -> list[int]:
-        return list(itertools.accumulate((len(row_ranges(scene.shape)) for scene in self.scenes), initial=0))
 
     @property
     def is_clouded(self) -> bool:

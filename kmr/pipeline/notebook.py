@@ -72,7 +72,7 @@ def as_frame(result: Maps, held: dict[str, Any]) -> Any:
     from kmr.outputs.geopackage import region_features
 
     if parcels := held["parcels"]:
-        table = parcels[0].as_table(parcels[1], result.legend, result.record.options["field"])
+        table = parcels[0].as_table(*parcels[1:])
         return geopandas.GeoDataFrame(table.to_pandas(), geometry=parcels[0].vectors.shapes, crs=parcels[0].crs)
     where, store, threads = (
         result.grid.georeference,

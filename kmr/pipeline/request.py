@@ -24,10 +24,13 @@ from kmr.scene.season import Season
 from kmr.scene.view import View, make_scene
 from kmr.sources.drivers.driver import Hints
 from kmr.sources.opening import open_source
+from kmr.sources.source import Raster
 from kmr.sources.vectors.opening import open_vectors
 
 if TYPE_CHECKING:
     from kmr.sources.vectors.vectors import Vectors
+
+_USUAL_LABELS = 32
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Request:
     masks: tuple[MaskFile, ...] = ()
     area: "Vectors | None" = None
     parcels: "Vectors | None" = None
+    reference: "Vectors | Raster | None" = None
     overhead: int = 0
     """Bytes of the memory limit that another process takes, as a batch's parent does."""
 
@@ -64,14 +68,21 @@ class Request:
             from kmr.reference.truth import choose_field
 
             parcels = open_vectors(options.parcels, "--parcels", resources, PROGRAM, keeps_features=True)
-            if options.field is not None:
+            if options.parcel_field is not None:
                 options = replace(
                     options, field=choose_field(options.field, parcels.attributes.column_names, parcels.name)
                 )
-        return cls(options, resources, model, centers, tuple(map(MaskFile.of, options.mask)), area, parcels)
+        reference = None
+        if options.reference is not None:
+            from kmr.reference.truth import open_reference
+
+            reference = open_reference(options.reference, options.field, resources, PROGRAM)
+        return cls(options, resources, model, centers, tuple(map(MaskFile.of, options.mask)), area, parcels, reference)
 
     @property
     def classes(self) -> int:
+        if self.reference:  # A guess, for the memory budget.
+            return min(MAX_SPATIAL_CLASSES, len(getattr(self.reference, "values", range(_USUAL_LABELS))))
         return self.model.k if self.model else len(self.centers.values) if self.centers else self.options.classes
 
     @property
@@ -83,8 +94,8 @@ class Request:
 
     @property
     def shared_inputs(self) -> list[str]:
-        """The files of the masks, the area and the parcels that all scenes use."""
-        sources = [*self.masks, self.area, self.parcels]
+        """The files of the masks, the area, the parcels and the reference that all scenes use."""
+        sources = [*self.masks, self.area, self.parcels, self.reference]
         return [file for source in sources if source is not None for file in source.files]
 
     @property
@@ -112,8 +123,8 @@ class Request:
             raise
         bands = candidate_bands([scene])
         self.min_pixels(scene)
-        if self.parcels:
-            scene = replace(scene, origin=scene.origin.standing_on(*self.parcels.files))
+        for source in filter(None, (self.parcels, self.reference)):
+            scene = replace(scene, origin=scene.origin.standing_on(*source.files))
         if not model:
             return scene
         for ours, theirs in zip(model.classifier.features.bands, bands, strict=True):
@@ -165,13 +176,14 @@ class Request:
         options, masks = self.options, [mask.record() for mask in self.masks]
         record = {entry.name: getattr(options, entry.name) for entry in fields(options) if entry.name != "max_reject"}
         return record | {
-            "k": "auto" if options.k == "auto" else self.classes,
+            "k": options.k if options.k == "auto" or self.reference else self.classes,
             **{name: list(value) for name, value in record.items() if isinstance(value, tuple)},
             "co": dict(options.co),
             "model": self.model and f"sha256:{self.model.digest()}",
             "centers": self.centers and f"sha256:{hashlib.sha256(self.centers.values.tobytes()).hexdigest()}",
             "mask": masks[0] if len(masks) == 1 else masks or None,
             "aoi": _recorded(options.aoi, self.area),
+            "reference": _recorded(options.reference, None) or (self.reference and self.reference.name),
             "parcels": _recorded(options.parcels, self.parcels),
         }
 
@@ -203,6 +215,8 @@ def _recorded(given: Any, found: "Vectors | None") -> str | None:
 
 
 def _require_extras(options: Options, resources: Resources) -> None:
+    if options.reference is not None:
+        require_extra("learn", "--reference")
     if resources.scheduler:
         require_extra("dask", "--scheduler")
     for output in wanted_outputs(options):

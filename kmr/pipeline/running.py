@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from kmr.method.tally import Tally, tally_labels
 from kmr.model.model import Model
 from kmr.options import Options
 from kmr.outputs.output import Segmentation
+from kmr.outputs.summary import FitReport
 from kmr.outputs.table import column_names
 from kmr.pipeline.destination import Destination
 from kmr.pipeline.job import Job, open_job
@@ -29,6 +30,27 @@ from kmr.pipeline.summarising import describe_fit, summarise, summarise_clouded
 from kmr.pipeline.units import require_like_values, require_one_unit, require_stated_units
 from kmr.scene.matching import BandSet
 from kmr.scene.scene import Scene
+
+if TYPE_CHECKING:
+    from kmr.pipeline.guiding import Guided
+
+R = TypeVar("R", bound=FitReport)
+
+
+class _Classified(NamedTuple):
+    model: Model
+    classes: Classes
+    stored: Tally | None = None
+    """For a fit, the class map's tally before preprocessing."""
+    guided: "Guided | None" = None
+
+
+def _with_validation(report: R, guided: "Guided | None") -> R:
+    return (
+        replace(report, cross_validation=guided.cross_validation, notes=report.notes + guided.notes)
+        if guided
+        else report
+    )
 
 
 def segment_scene(
@@ -54,7 +76,10 @@ def hand_over(finished: Segmentation, destination: Destination | None) -> dict[s
     if destination:
         destination.write(finished)
     held = destination.files if destination else held_in_memory(finished)
-    return held | {"parcels": finished.parcels and (finished.parcels, column_names(finished))}
+    return held | {
+        "parcels": finished.parcels
+        and (finished.parcels, column_names(finished), finished.legend, finished.options.parcel_field)
+    }
 
 
 def publish(finished: Segmentation, held: dict[str, Any], destination: Destination | None, began: float) -> Result:
@@ -75,8 +100,8 @@ def fit_scenes(
         if len(scenes) > 1:
             require_one_unit(job)
         job, anchors = in_one_light(job)
-        model, classes, _ = _classify(job)
-        report = describe_fit(job, classes.run, classes.tally, model)
+        model, classes, _, guided = _classify(job)
+        report = _with_validation(describe_fit(job, classes.run, classes.tally, model), guided)
     for scene in scenes:
         scene.origin.require_unchanged()
     return replace(model, anchors=anchors), {"scenes": [scene.name for scene in scenes], **vars(report)}
@@ -89,9 +114,13 @@ def _segment(job: Job) -> Segmentation:
         job.blocks.apply(store_no_classes, request.classes)
         regions, summary = grow(job.blocks, options.connectivity), summarise_clouded(job)
     else:
-        model, classes, stored = _classify(job)
+        model, classes, stored, guided = _classify(job)
         if model.classifier.spatial and not options.confidence:
             job.blocks.apply(Block.drop, model.classifier.decider.features.source)
+        if model.classifier.spatial:
+            from kmr.method.spatial.objects import COORDINATES
+
+            job.blocks.apply(Block.drop, COORDINATES)
         tally = classes.tally
         if options.merges:
             (regions, tally), stored = _merge(job, classes), None
@@ -102,7 +131,7 @@ def _segment(job: Job) -> Segmentation:
                 else paper.grow_regions(classes, options, job.store.require)
             )
         stored = stored or tally_stored(job, classes.classifier, tally)
-        summary = summarise(job, model, classes.run, tally, stored, regions.count)
+        summary = _with_validation(summarise(job, model, classes.run, tally, stored, regions.count), guided)
     if request.parcels:
         from kmr.pipeline.parcels import measure_parcels
 
@@ -115,23 +144,31 @@ def _segment(job: Job) -> Segmentation:
     )
 
 
-def _classify(job: Job) -> tuple[Model, Classes, Tally | None]:
-    """Give the blocks their class map, by the method or by the given model. A fit also tallies it as stored."""
+def _classify(job: Job) -> _Classified:
+    """Give the blocks their class map: by the given model, by labelled pixels or by the method."""
     job.require_pixels()
-    request, scene = job.request, job.scenes[0]
+    request, scene, guided = job.request, job.scenes[0], None
     if request.model:
-        return request.model, apply_model(job, request.model), None
-    given = request.centers.for_scene(scene, job.selection.bands) if request.centers else None
-    method = job.prepared(_with_sound_blur(job))
-    given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))
-    (classes,) = method.classify(request.options, given)
+        return _Classified(request.model, apply_model(job, request.model))
+    if request.reference:
+        from kmr.pipeline.guiding import classify_guided, gather_samples
+
+        guidance = gather_samples(job)
+        guided = classify_guided(job.prepared(_with_sound_blur(job)), guidance, request.options.seed)
+        classes = guided.classes
+    else:
+        given = request.centers.for_scene(scene, job.selection.bands) if request.centers else None
+        method = job.prepared(_with_sound_blur(job))
+        given = None if given is None else method.spectra.features.of_spectra(job.reporting.inverse()(given))
+        (classes,) = method.classify(request.options, given)
     stored = tally_stored(job, classes.classifier, classes.tally)
     spectra = None if stored is classes.tally else np.nan_to_num(stored.means())
     # A model's file calls any physical values reflectance, so unscaled radiance is saved as stored values.
     is_physical = scene.units == "reflectance" or not job.reporting.is_identity
     model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, is_physical)
     season = replace(scene.season, dates=()) if scene.season and scene.season.period != "all" else None
-    return replace(model, mean_spectra=spectra, season=season), classes, stored
+    model = replace(model, mean_spectra=spectra, season=season)
+    return _Classified(model.with_classes(guided.entries, ()) if guided else model, classes, stored, guided)
 
 
 def _with_sound_blur(job: Job) -> Options:

@@ -13,7 +13,7 @@ from kmr.engine.memory import Need
 from kmr.engine.threads import Threads
 from kmr.errors import InputError, UsageError, require_extra
 from kmr.files.publish import single_file
-from kmr.measures.estimates import FEWEST_POINTS
+from kmr.measures.estimates import FEWEST_POINTS, MOST_FOR_FLOORS, allocate
 from kmr.options import Resources
 from kmr.outputs.csv_text import as_csv
 from kmr.pipeline.map_reading import Census, open_classes, reading, strips_of
@@ -22,9 +22,6 @@ from kmr.sources.grid import Grid, reprojected
 from kmr.sources.readers.reader import Handles, Reader
 from kmr.sources.vectors.opening import LIBRARIES
 
-_ENOUGH_FOR_A_RARE_CLASS = 50
-_MOST_FOR_FLOORS = 2 / 3
-"""Of the points. The rest follow the area, since it is the large classes that hide a rare one's missed ground."""
 _BYTES_PER_POINT = 1000
 
 
@@ -69,7 +66,7 @@ def draw_sample(classes: Any, out: Path | None, count: int, seed: int, resources
         for value, size, share in zip(census.values.tolist(), sizes.tolist(), shares.tolist(), strict=True)
     ]
     is_thin = (shares < np.minimum(sizes, FEWEST_POINTS)).any()
-    enough = round(FEWEST_POINTS * len(sizes) / _MOST_FOR_FLOORS)
+    enough = round(FEWEST_POINTS * len(sizes) / MOST_FOR_FLOORS)
     return {
         "strata": strata,
         "points": [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)],
@@ -78,19 +75,6 @@ def draw_sample(classes: Any, out: Path | None, count: int, seed: int, resources
         else [],
         "output": out and str(out),
     }
-
-
-def allocate(count: int, sizes: Array) -> Array:
-    """Points for each class: in proportion to its pixels, but at least a floor, and at most all of them."""
-    floor = max(2, min(_ENOUGH_FOR_A_RARE_CLASS, int(count * _MOST_FOR_FLOORS / len(sizes) + 1e-9)))
-    low, high = 0.0, 1.0
-    for _ in range(80):  # The sampling rate at which the points add up.
-        rate = (low + high) / 2
-        low, high = (rate, high) if np.minimum(sizes, np.maximum(floor, rate * sizes)).sum() <= count else (low, rate)
-    wanted = np.minimum(sizes, np.maximum(floor, low * sizes))
-    shares = wanted.astype(np.int64)
-    shares[np.argsort(shares - wanted, kind="stable")[: count - shares.sum()]] += 1
-    return shares
 
 
 def _draw(reader: Reader, census: Census, shares: Array, random: np.random.Generator, threads: Threads) -> Array:

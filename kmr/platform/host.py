@@ -46,6 +46,9 @@ class SharedSetting:
 class _OnThisThread:
     """Takes the place of a warning filter's pattern, and matches any message of the thread that made it."""
 
+    pattern = "(?!)"
+    """It matches nothing. scikit-learn rebuilds each filter from this."""
+
     def __init__(self) -> None:
         self.thread: int | None = threading.get_ident()
 

@@ -56,6 +56,11 @@ class Truth(ABC):
     def label(self, code: int) -> str | None:
         """None if the references with that code have no label."""
 
+    def sites(self, places: Array, codes: Array) -> Array:
+        """For some samples in raster order: a polygon's own number, 0 for a point, or -1 for a pixel beside another."""
+        touches = np.diff(places) == 1
+        return -(np.append(touches, False) | np.append(False, touches)).astype(np.int64)
+
     def samples(self, rows: range, handles: Handles) -> tuple[Array, Array]:
         """Those in some whole rows: their flat places there, which may be a mask, and their codes."""
         assert self.reader
@@ -71,12 +76,23 @@ def read_truth(
     source: Any, field: str | None, unlabelled: float | None, like: Raster, resources: Resources, taken: Need
 ) -> Truth:
     """`like` is the scene or the map that the references are to lie on. `taken` is the memory that the caller needs."""
+    return truth_on(open_reference(source, field, resources, taken), unlabelled, like)
+
+
+def open_reference(source: Any, field: str | None, resources: Resources, taken: Need) -> "Vectors | Raster":
     if holds_vectors(source):
-        found = open_vectors(source, "--reference", resources, taken, functools.partial(choose_field, field))
-        return _Features(found, unlabelled, like)
+        return open_vectors(source, "--reference", resources, taken, functools.partial(choose_field, field))
     if field is not None:
         raise UsageError("--field names a column of points or polygons, but the reference is a raster")
-    return _Raster(open_raster(source), unlabelled, like)
+    return open_raster(source)
+
+
+def truth_on(reference: "Vectors | Raster", unlabelled: float | None, like: Raster) -> Truth:
+    return (
+        _Raster(reference, unlabelled, like)
+        if isinstance(reference, Raster)
+        else _Features(reference, unlabelled, like)
+    )
 
 
 def choose_field(wanted: str | None, fields: list[str], path: str) -> str:
@@ -127,6 +143,9 @@ class _Features(Truth):
 
     def label(self, code: int) -> str | None:
         return self._labels[code if code < len(self._labels) else self._label_of[code - len(self._labels)]]
+
+    def sites(self, places: Array, codes: Array) -> Array:
+        return np.where(codes < len(self._labels), 0, codes)
 
     def samples(self, rows: range, handles: Handles) -> tuple[Array, Array]:
         own = slice(*np.searchsorted(self._places, [rows.start * self._cols, rows.stop * self._cols]))

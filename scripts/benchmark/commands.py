@@ -75,10 +75,17 @@ def prepare(scene, work):
     points = shapely.points(random.uniform(box[:2], box[2:], (_REFERENCES, 2)))
     labels = {"cover": random.choice(["water", "crop", "wood"], _REFERENCES)}
     geopandas.GeoDataFrame(labels, geometry=points, crs=crs).to_crs(4326).to_file(work / "points.gpkg")
+    write_labels(work / "maps/scene_20240601_classes.tif", work / "labels.csv")
     disc = shapely.box(*box).centroid.buffer((box.top - box.bottom) / 2)
     geopandas.GeoDataFrame(geometry=[disc], crs=crs).to_file(work / "area.gpkg")
     write_parcels(work / "parcels.gpkg", box, crs, min(_PARCELS_A_SIDE, file.height // 10), random)
     write_later(scene, work / f"later{scene.suffix}", random)
+
+
+def write_labels(classes, path):
+    """100 points, labelled by the classes that they lie in."""
+    points = kmr.sample(classes, n=100)["points"]
+    path.write_text("x,y,label\n" + "".join("{x},{y},kind {stratum}\n".format(**point) for point in points))
 
 
 def write_parcels(path, box, crs, side, random):
@@ -121,6 +128,7 @@ def cases(scene, work):
 
     yield from (segment(f"`{' '.join(flags(each)) or 'segment'}`", **each) for each in SETTINGS)
     yield segment("`--model`", model=model)
+    yield segment("`--reference`", reference=work / "labels.csv")
     yield segment("`--aoi`", aoi=work / "area.gpkg")
     yield segment("`--mask`", mask=f"{classes}:1,2,3")
     yield segment("`--parcels --table`", parcels=work / "parcels.gpkg", table=True)

@@ -16,6 +16,7 @@ SCENES = {"cube": (200, 600, 600), "wide": (4, 2000, 2000)}
 OPTIONS = ["", "--format COG", "--format ENVI", "--table", "--band-stats", "--polygons", "--band-stats --polygons"]
 OPTIONS += ["--preview", "--min-size 20", "--merge auto", "--merge 50", "--levels 0.3,1,3", "--standardize"]
 OPTIONS += ["--mnf 8", "--method spatial", "--method spatial --confidence -k 100", "--confidence"]
+OPTIONS += ["--reference {labels}"]
 CHANGE_OPTIONS = ["", "--min-size 20", "--band-stats --preview"]
 EVALUATED_SIDE, STATED_BYTES_PER_PIXEL, START_MB = 3200, 40, 130
 
@@ -54,8 +55,11 @@ def main():
     heading("Scene", "Options", "Peak / least limit, MB", "Peak / twice that")
     for name, shape in SCENES.items():
         scene = write(settings.work / f"noise-{name}.tif", random.integers(1, 9000, shape, np.int16))
+        write(settings.work / f"labels-{name}.tif", random.integers(0, 12, (1, *shape[1:]), np.uint8))
         for options in (each for each in OPTIONS if not settings.only or set(each.split()) & set(settings.only)):
-            command = [KMR, "segment", scene, "-o", settings.work / "kmr", "--overwrite", "-q", "--max-iter", "3"]
+            options = options.format(labels=settings.work / f"labels-{name}.tif")
+            command = [KMR, "segment", scene, "-o", settings.work / "kmr", "--overwrite", "-q"]
+            command += [] if "--reference" in options else ["--max-iter", "3"]
             peaks += check(command + options.split(), shape, options)
         if not settings.only or "change" in settings.only:
             later = write(settings.work / f"later-{name}.tif", with_change(rasterio.open(scene).read(), random))

@@ -65,6 +65,13 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
+def test_labelled_pixels(cluster, scene, cube):
+    labels = np.where(np.random.default_rng(0).random((40, 50)) < 0.03, cube[0] // 40 + 1, 0)
+    with small_blocks():
+        local = kmr.segment(scene, reference=labels, unlabelled=0)
+        assert_same_maps(kmr.segment(scene, reference=labels, unlabelled=0, scheduler=cluster[0]), local)
+
+
 def test_a_season(cluster, tmp_path):
     options = {"series": True, "mask": MASK, "method": "spatial", "merge": "auto"}
     folder = write_season(tmp_path, *season())

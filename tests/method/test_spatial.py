@@ -11,6 +11,7 @@ import pytest
 import spatial_oracle
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 from support import (
     SAMPLES,
@@ -27,7 +28,7 @@ from support import (
 )
 
 import kmr
-from kmr.method.spatial import smoothing
+from kmr.method.spatial import objects, smoothing
 from kmr.method.spatial.mixture import Mixture
 
 SPATIAL = {"method": "spatial"}
@@ -99,10 +100,18 @@ def test_the_mixture_equals_the_oracle_and_its_nearest_center_is_the_likeliest()
 @pytest.mark.parametrize("pixels", [200, 10_000])
 def test_the_maps_follow_from_the_model(pixels):
     cube, valid = make_cube(6, 70, 50), holes((70, 50))
-    with small_blocks(pixels):
+    levels, find = [], objects.Tile.objects
+
+    def spy(tile):
+        finest, parents = found = find(tile)
+        levels[:] = (each[finest] for each in parents)
+        return found
+
+    with small_blocks(pixels), mock.patch.object(objects.Tile, "objects", spy):
         result = kmr.segment(cube, mask=valid, reject_sigma=1.5, **SPATIAL)
+    assert [np.array_equal(level > 0, valid) for level in levels] == [True] * 5
     # A component that float32 rounds the other way can tip a close call.
-    assert np.mean(result.classes != spatial_oracle.apply(result.model.to_dict(), cube, valid)) < 0.001
+    assert np.mean(result.classes != spatial_oracle.apply(result.model.to_dict(), cube, valid, levels)) < 0.001
     np.testing.assert_array_equal(result.regions, oracle.regions(result.classes))
     assert result.summary["class_pixels"] == np.bincount(result.classes.ravel())[1:].tolist()
     assert result.summary["class_pixels"][-1] == sum(entry["rejects"] for entry in result.summary["classes"]) > 0
@@ -116,6 +125,42 @@ def test_it_finds_materials_through_shade_and_noise(bands, noise):
     cube, truth = make_fields(bands, noise=noise)
     assert accuracy(kmr.segment(cube, k=4, **SPATIAL).classes, truth) > 0.95
     assert accuracy(kmr.segment(cube, k=4).classes, truth) < 0.8
+
+
+def test_a_class_may_be_several_materials():
+    """Roofs and their shadows are one class, though a shadow is more like water than like a roof.
+
+    Without the objects' step, 86% are right. With little noise a shadow is clearly distinct, and would keep apart.
+    """
+    random, kinds = np.random.default_rng(0), np.arange(3).repeat(48)[:, None].repeat(96, axis=1)
+    materials = np.where(kinds == 2, random.choice([2, 3], kinds.shape, p=[0.6, 0.4]), kinds)
+    spectra = np.array([[30, 40, 50], [60, 110, 50], [120, 110, 105], [44, 48, 58]])[materials].transpose(2, 0, 1)
+    cube = spectra * random.uniform(0.8, 1.2, kinds.shape) + random.normal(0, 8, spectra.shape)
+    assert accuracy(kmr.segment(cube, k=3, **SPATIAL).classes, kinds) > 0.97
+
+
+def test_many_classes_share_a_scene_of_few_materials():
+    random = np.random.default_rng(0)
+    cube = 100 + ndimage.gaussian_filter(random.standard_t(3, (4, 150, 150)), (0, 2, 2)) * 30
+    shares = np.array(kmr.segment(cube, k=20, **SPATIAL).summary["class_pixels"][:-1]) / cube[0].size
+    assert shares.max() < 0.2 and np.count_nonzero(shares < 0.01) <= 5
+
+
+@pytest.mark.parametrize(("shift", "is_logged"), [(0, True), (-1000, False), (-5000, False)])
+def test_only_amounts_of_light_take_a_logarithm(shift, is_logged):
+    cube = make_fields()[0] + shift
+    assert all(kmr.fit(cube, **SPATIAL).to_dict()["spatial"]["gains"]) == is_logged
+    both = kmr.fit(np.vstack([make_fields()[0], cube[:2] - 5000]), **SPATIAL).to_dict()["spatial"]["gains"]
+    assert np.flatnonzero(both).tolist() == list(range(8))
+
+
+def test_tiles_leave_no_trace_on_clear_fields_whatever_the_blocks():
+    cube, truth = make_fields()
+    with mock.patch.object(objects, "SIDE", 40), mock.patch.object(objects, "MARGIN", 7):
+        with small_blocks(300):
+            result = kmr.segment(cube, k=4, threads=3, **SPATIAL)
+        assert_same_maps(kmr.apply(result.model, cube), result)
+    assert accuracy(result.classes, truth) > 0.99
 
 
 @pytest.mark.parametrize("side", [2, 5, 24])
@@ -236,6 +281,15 @@ def test_a_damaged_spatial_section_is_refused(tmp_path, scene, damage):
     assert_refused(invoke("segment", scene, "--model", tmp_path / "m.json", "-o", tmp_path), 1, "damaged model")
 
 
+@pytest.mark.parametrize(
+    "damage", [{"weights": [[0] * 5]}, {"is_open": [1]}, {"coordinates": {"origin": [0] * 6, "axes": [[1] * 6] * 5}}]
+)
+def test_a_damaged_voting_section_is_refused(tmp_path, scene, damage):
+    model = kmr.fit(scene, **SPATIAL).to_dict()
+    (tmp_path / "m.json").write_text(json.dumps(model | {"voting": model["voting"] | damage}))
+    assert_refused(invoke("segment", scene, "--model", tmp_path / "m.json", "-o", tmp_path), 1, "damaged model")
+
+
 def test_its_limit_on_classes(scene, out):
     assert_refused(invoke("segment", scene, "--method", "spatial", "-k", 251, "-o", out), 2, "250")
 
@@ -247,5 +301,16 @@ def test_its_limit_on_classes(scene, out):
 def test_format_3_models_still_open(name, counts):
     """As first written. Never regenerate them."""
     stored = Path(__file__).parents[1] / f"stored/farm_{name}_model_3.json"
+    assert json.loads(kmr.Model.load(stored).to_bytes())[name] == read_json(stored)[name]
+    assert kmr.apply(stored, SAMPLES / "farm.tif").summary["class_pixels"] == counts
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("voting", [1139, 3324, 3811, 4245, 3558, 288, 19]), ("forest", [1145, 3338, 3814, 4229, 3538, 320, 0])],
+)
+def test_format_7_models_still_open(name, counts):
+    """As first written. Never regenerate them."""
+    stored = Path(__file__).parents[1] / f"stored/farm_{name}_model_7.json"
     assert json.loads(kmr.Model.load(stored).to_bytes())[name] == read_json(stored)[name]
     assert kmr.apply(stored, SAMPLES / "farm.tif").summary["class_pixels"] == counts

@@ -15,7 +15,7 @@ from support import GRID, assert_refused, invoke, write_raster
 
 import kmr
 from kmr.measures.accuracy import accuracy
-from kmr.pipeline.sampling import allocate
+from kmr.measures.estimates import allocate
 
 
 def estimate(counts, areas):

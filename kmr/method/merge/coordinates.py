@@ -8,7 +8,7 @@ import numpy as np
 
 from kmr.arrays import Array
 from kmr.engine.blocks import Block, Blocks
-from kmr.method.classifier import CLASSES, Classifier
+from kmr.method.classifier import CLASSES
 from kmr.method.neighbours import halos, neighbours_of
 from kmr.method.preprocess import Features
 from kmr.method.projection import Projection
@@ -32,8 +32,8 @@ class Coordinates:
     projection: Projection
 
     @classmethod
-    def fit(cls, blocks: Blocks, classifier: Classifier, valid: int) -> "Coordinates":
-        plain = cls(classifier.features, Projection.of_centers(classifier.centers, AXES))
+    def fit(cls, blocks: Blocks, features: Features, centers: Array, valid: int) -> "Coordinates":
+        plain = cls(features, Projection.of_centers(centers, AXES))
         offsets, steps = (np.hstack(part) for part in zip(*blocks.map(_sample, plain, _SAMPLE / valid), strict=True))
         energies, directions = np.linalg.eigh(np.einsum("ai,bi", steps, steps))
         energies = energies + 1e-3 * energies.max() if energies.max() else np.ones(len(steps))

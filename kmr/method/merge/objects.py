@@ -30,7 +30,7 @@ def merge_objects(
     stops = [round(RUNGS_PER_DOUBLING * math.log2(options.merge_scale * level)) for level in options.levels or (1,)]
     is_auto = options.merge == "auto"
     seeding = Seeding(
-        Coordinates.fit(blocks, classifier, valid),
+        Coordinates.fit(blocks, classifier.features, classifier.centers, valid),
         options.connectivity,
         spared_class=classifier.classes + 1 if options.keep_rejects else None,
         from_basins=is_auto,

@@ -10,6 +10,7 @@ from kmr.method.mnf import rounded
 from kmr.method.projection import Projection
 from kmr.method.spatial.components import NOISE
 
+_FEW_CLASSES = 8
 _ROUNDS = 25
 _SHADING = 0.05
 """How much a class is taken to vary in brightness alone, on a log scale."""
@@ -24,10 +25,10 @@ class Mixture:
     shares: Array
 
     @classmethod
-    def fit(cls, points: Array, labels: Array, brightening: Array) -> "Mixture":
+    def fit(cls, points: Array, labels: Array, brightening: Array, even: float = 0) -> "Mixture":
         """By expectation-maximisation. `points` has a column for each label, and is centered.
 
-        `brightening` is how the components move when all log bands rise by 1.
+        `brightening` is how the components move when all log bands rise by 1. For `even`, see `evenness`.
         """
         total = points @ points.T / len(labels)
         floor = _SCENE_SHARE * total + least_covariance(brightening, _NOISE_SHARE)
@@ -35,7 +36,8 @@ class Mixture:
         for _ in range(_ROUNDS):
             counts = weights.sum(axis=1) + 1e-9
             means, shares = weights @ points.T / counts[:, None], counts / counts.sum()
-            mixture = cls(means, total - (means.T * shares) @ means + floor, shares)
+            prior = shares ** (1 - even)
+            mixture = cls(means, total - (means.T * shares) @ means + (1 - even) * floor, prior / prior.sum())
             scores = mixture.scores(points)
             scores -= scores.max(axis=0)
             weights = np.exp(scores.clip(min=-50, out=scores), out=scores)
@@ -62,6 +64,14 @@ class Mixture:
         axes = whitening(self.covariance)
         centers = np.column_stack([self.means @ axes.T, np.sqrt(np.abs(2 * np.log(self.shares)))])
         return Projection(origin, np.vstack([axes, np.zeros(len(axes))])), rounded(centers)
+
+
+def evenness(classes: int) -> float:
+    """From 0 for a few classes towards 1 for many: how far to give up the leaning towards large ones.
+
+    Among a few, it keeps one material in one class. Among many, it would give one class half of the scene.
+    """
+    return max(0.0, 1 - _FEW_CLASSES / classes)
 
 
 def least_covariance(brightening: Array, noise_share: float) -> Array:

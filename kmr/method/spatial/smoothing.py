@@ -31,7 +31,13 @@ class Smoothing:
     projection: Projection
     """From preprocessed spectra to components."""
     limit: float
-    """Pixels whose components are this far apart do not mix at all."""
+    """Pixels whose components are this far apart do not mix at all. At 1, nothing is smoothed."""
+
+    @property
+    def brightening(self) -> Array:
+        """How the components move when all log bands rise by 1."""
+        assert self.projection.before_log
+        return self.projection.axes[:, np.array(self.projection.before_log.gains) != 0].sum(axis=1)
 
     def features(self, whitening: Projection | None = None) -> Features:
         """The smoothed components, as the other steps take them."""
@@ -57,7 +63,7 @@ def _project_block(block: Block, features: Features, projection: Projection) -> 
 
 def _smooth_block(block: Block, limit: float, halo: Rows) -> None:
     planes = block.get(_UNSMOOTHED)
-    block.put(COMPONENTS, smooth(planes, *halo, limit) if valid_count(block) else planes)
+    block.put(COMPONENTS, smooth(planes, *halo, limit) if valid_count(block) and limit > 1 else planes)
     block.drop(_UNSMOOTHED)
 
 
