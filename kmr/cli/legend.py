@@ -55,10 +55,7 @@ def command(model: str, output: str | None, scene: tuple[str, ...], **settings: 
                 for match in report["matches"]
             )
             show_table([["was", "best match", "runners-up"], *rows, ["", "", ""]], (1, 2))
-        rows = (
-            [str(each["class"]), each["name"], each["color"], format_bands(each["from"])] for each in report["classes"]
-        )
-        show_table([["class", "name", "colour", "was"], *rows], (1, 2, 3))
+        _show_classes(report["classes"])
     if output:
         console.say(f"wrote {output}")
 
@@ -66,3 +63,14 @@ def command(model: str, output: str | None, scene: tuple[str, ...], **settings: 
 def _shown(match: dict[str, Any]) -> str:
     score = f"{match['angle']:.1f}°" if "angle" in match else f"{match['share']:.0%}, {match['samples']:,}"
     return f"{match['name']} ({score})"
+
+
+def _show_classes(classes: list[dict[str, Any]]) -> None:
+    rows = [["class", "name", "colour", "was", "share", "suggestion"]]
+    for each in classes:
+        share = "" if each["share"] is None else f"{each['share']:.1%}"
+        suggestion = f"{each['suggestion']}?" if each["suggestion"] else ""
+        rows.append([str(each["class"]), each["name"], each["color"], format_bands(each["from"]), share, suggestion])
+    filled = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
+    texts = tuple(place for place, n in enumerate(filled) if rows[0][n] not in ("class", "share"))
+    show_table([[row[n] for n in filled] for row in rows], texts)

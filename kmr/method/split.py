@@ -9,7 +9,7 @@ from kmr.method.initialise import initialise
 from kmr.method.iterate import Starts, iterate
 from kmr.method.preprocess import Features
 from kmr.method.spectra import Spectra
-from kmr.method.tally import tally_labels
+from kmr.method.tally import Tally, tally_labels
 from kmr.method.valid import store_valid
 from kmr.options import Options
 
@@ -18,8 +18,8 @@ _OPTIONS = Options(restarts=4, convergence=0.5)
 The best on a sample then starts a run on all of its pixels."""
 
 
-def split_class(blocks: Blocks, classifier: Classifier, value: int, parts: int) -> tuple[Array, Array]:
-    """The parts' centers in the decider's features, and their mean spectra as stored, both by rising energy.
+def split_class(blocks: Blocks, classifier: Classifier, value: int, parts: int) -> tuple[Array, Tally]:
+    """The parts' centers in the decider's features, and their tally of stored values, both by rising energy.
 
     There are fewer if the class has fewer distinct spectra. The class map stays as it is.
     """
@@ -29,10 +29,10 @@ def split_class(blocks: Blocks, classifier: Classifier, value: int, parts: int) 
     if sample is not members:
         ((partition, run),) = iterate(members, Starts([run.centers], parts), _OPTIONS)
     stored = Features.plain(classifier.features.bands)
-    spectra = tally_labels(blocks, stored, partition.name, len(partition.centers)).means()
+    tally = tally_labels(blocks, stored, partition.name, len(partition.centers))
     blocks.apply(_keep_only, None)
-    order = np.argsort(spectra.mean(axis=1), kind="stable")
-    return partition.centers[order], spectra[order]
+    order = np.argsort(tally.means().mean(axis=1), kind="stable")
+    return partition.centers[order], tally.take(order)
 
 
 def _keep_only(block: Block, value: int | None) -> int:

@@ -32,7 +32,8 @@ class Fit:
     """Its classes, if it is a legend."""
     mean_spectra: Array | None = None
     """A row of stored values for each cluster, where the centers are not that."""
-
+    shares: Array | None = None
+    """For each cluster, its share of the valid pixels that it was fitted on. Models of early releases have none."""
     season: Season | None = None
     """If it was fitted on a series with several periods."""
     anchors: tuple[Anchors, ...] = ()
@@ -67,12 +68,13 @@ class Fit:
         return np.column_stack([spectra[:, own == n].mean(axis=1) for n in kinds]), [bands[n] for n in firsts]
 
     @property
+    def all_bands(self) -> list[Band]:
+        facts = zip(self.band_set.names, self.band_set.wavelengths, self.band_set.common_names, strict=True)
+        return [Band("", name=name, wavelength=nm, common_name=colour) for name, nm, colour in facts]
+
+    @property
     def used_bands(self) -> list[Band]:
-        about = self.band_set
-        return [
-            Band("", name=about.names[n], wavelength=about.wavelengths[n], common_name=about.common_names[n])
-            for n in self.classifier.features.bands
-        ]
+        return list(map(self.all_bands.__getitem__, self.classifier.features.bands))
 
     @property
     def cluster_spectra(self) -> Array | None:

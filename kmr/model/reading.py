@@ -134,8 +134,10 @@ def _level_by_names(document: dict[str, Any]) -> str | None:
 def _with_legend(model: F, document: dict[str, Any]) -> F:
     fitted = model.classifier.decider.centers
     splits = read_splits(document.get("splits", []), fitted)
+    shape = count_clusters(len(fitted), splits), len(model.bands)
+    if "shares" in document:
+        model = replace(model, shares=Fields(document).numbers("shares", shape[:1], 0, 1))
     if "mean_spectra" in document:
-        shape = count_clusters(len(fitted), splits), len(model.bands)
         model = replace(model, mean_spectra=Fields(document).numbers("mean_spectra", shape, -LARGEST, LARGEST))
     if splits or "legend" in document:
         model = model.with_classes(read_legend(document["legend"], set(live_centers(fitted, splits))), splits)

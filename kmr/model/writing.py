@@ -54,6 +54,7 @@ def to_document(fit: Fit) -> dict[str, Any]:
         # A change of units and back is not exact, and a model must give the very maps that its fit did.
         "as_computed": None if fit.to_reported.is_identity else as_lists(fitted),
         **({} if fit.mean_spectra is None else {"mean_spectra": fit.mean_spectra.tolist()}),
+        **({} if fit.shares is None else {"shares": fit.shares.tolist()}),
         **sections,
     }
 

@@ -11,6 +11,7 @@ from kmr.method.paper import Classes
 from kmr.method.regroup import Split, count_clusters, live_centers
 from kmr.method.split import split_class
 from kmr.method.tally import Tally
+from kmr.model.cover import suggest_names
 from kmr.model.legend import LONGEST_NAME, Entry
 from kmr.model.model import Model
 from kmr.model.palette import Colour, as_hex
@@ -72,7 +73,7 @@ class Draft:
         index, entry = found[0], self.entries[found[0]]
         if not classes.tally.counts[index]:
             raise InputError(f"the scene has no pixel of class {index + 1}, so that cannot be split")
-        centers, spectra = split_class(blocks, classes.classifier, index + 1, parts)
+        centers, tally = split_class(blocks, classes.classifier, index + 1, parts)
         if len(centers) < parts:
             raise InputError(f"class {index + 1} has only {len(centers)} distinct spectra, too few for {parts} parts")
         if classes.classifier.spatial:  # The last axis stands for rarity. It leaves the parts' borders where they are.
@@ -82,9 +83,13 @@ class Draft:
             self._fit.cluster_spectra,
         )
         assert known is not None
-        known = np.vstack([known, spectra[1:]])
-        known[targets[0]] = spectra[0]
-        self._fit = replace(self._fit, mean_spectra=known)
+        known = np.pad(known, ((0, parts - 1), (0, 0)))
+        known[list(targets)] = tally.means()
+        if (shares := self._fit.shares) is not None:
+            whole, shares = min(1, shares[list(entry.clusters)].sum()), np.pad(shares, (0, parts - 1))
+            shares[list(entry.clusters)] = 0
+            shares[list(targets)] = whole * tally.counts / tally.counts.sum()
+        self._fit = replace(self._fit, mean_spectra=known, shares=shares)
         self._splits += (Split(entry.clusters, targets, centers),)
         taken = {other.name.casefold() for other in self.entries if other.name}
         stem = (entry.name or "")[: LONGEST_NAME - 8]
@@ -102,15 +107,17 @@ class Draft:
         return self._fit.with_classes(tuple(entries), self._splits)
 
     def describe(self, finished: Model) -> list[dict[str, Any]]:
-        legend = finished.legend
+        legend, shares, suggestions = finished.legend, finished.shares, suggest_names(finished)
         return [
             {
                 "class": value,
                 "name": legend.names[value],
                 "color": as_hex(legend.colours[value]),
                 "from": [n + 1 for n in group],
+                "share": None if shares is None else float(shares[list(entry.clusters)].sum()),
+                "suggestion": None if entry.name else suggestions[value - 1],
             }
-            for value, group in enumerate(self._groups(), 1)
+            for value, (group, entry) in enumerate(zip(self._groups(), finished.classes, strict=True), 1)
         ]
 
     @property

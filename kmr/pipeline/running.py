@@ -167,7 +167,7 @@ def _classify(job: Job) -> _Classified:
     is_physical = scene.units == "reflectance" or not job.reporting.is_identity
     model = Model(classes.classifier, BandSet.of(*job.scenes), request.options.nodata, is_physical)
     season = replace(scene.season, dates=()) if scene.season and scene.season.period != "all" else None
-    model = replace(model, mean_spectra=spectra, season=season)
+    model = replace(model, mean_spectra=spectra, shares=classes.tally.counts / job.valid_pixels, season=season)
     return _Classified(model.with_classes(guided.entries, ()) if guided else model, classes, stored, guided)
 
 
