@@ -37,63 +37,65 @@ def _valid_box(block: Block) -> tuple[int, ...]:
     return (rows[0], cols[0], rows[-1] + 1, cols[-1] + 1) if len(rows) else ()
 
 
+class Stretch:
+    """From the values of three bands to colours."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, scene: Scene, bands: tuple[int, ...], pixels: Array) -> None:
+        """`pixels` has a row for each of a sample of valid pixels."""
+        self.is_true = bands == true_colour(scene.bands, bands)
+        self._gamma = _GAMMA if self.is_true and scene.bands[bands[0]].dtype != "uint8" else 1
+        pixels = pixels[np.isfinite(pixels).all(axis=1)]
+        low, high = np.percentile(pixels.astype(np.float64) if len(pixels) else np.eye(3), [1, 98], axis=0)
+        self._low, self._span = low, high - low
+        if self.is_true:  # The bands share one range, since a range for each would tint the picture.
+            self._low = low.min() + _HAZE * (low - low.min()) - 0.05 * self._span.max()
+            self._span = np.full(3, 1.1 * (high - self._low).max())
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: Array) -> Array:
+        """The bands are the last axis."""
+        shares = np.nan_to_num((values - self._low) / self._span, copy=False, nan=0.5).clip(0, 1)
+        return (shares.astype(np.float32) ** self._gamma * 255).astype(np.uint8)
+
+
+def picture_bands(scene: Scene, used: tuple[int, ...]) -> tuple[int, ...]:
+    return scene.shown or true_colour(scene.bands, used) or false_colour(used)
+
+
+def read_picture(reader: Reader, window: Window, step: int, handles: Handles) -> Array:
+    """About every `step`th pixel, as (rows, cols, bands). The window's bands may be in any order, and may repeat."""
+    wanted = tuple(sorted(set(window.bands)))
+    shape = len(wanted), -(-len(window.rows) // step), -(-len(window.cols) // step)
+    values = np.empty(shape, np.result_type(*(reader.dtypes[band] for band in wanted)))
+    reader.read_sparsely(window._replace(bands=wanted), values, handles)
+    return np.dstack([values[wanted.index(band)] for band in window.bands])
+
+
 class Composite:
     """Pictures of a scene in three bands, all with the stretch that suits `overview`."""
 
     def __init__(self, scene: Scene, blocks: Blocks, used: tuple[int, ...], overview: View) -> None:
         self._blocks, self._used = blocks, used
-        self._reader, self.bands = scene.reader, scene.shown or true_colour(scene.bands, used) or false_colour(used)
-        self.is_true = self.bands == true_colour(scene.bands, self.bands)
-        self._gamma = _GAMMA if self.is_true and scene.bands[self.bands[0]].dtype != "uint8" else 1
+        self._reader, self.bands = scene.reader, picture_bands(scene, used)
         values, valid = self._read(overview)
-        self._low, self._high = _limits(values[valid & np.isfinite(values).all(axis=2)], self.is_true)
+        self.stretch = Stretch(scene, self.bands, values[valid])
         self.overview = self._coloured(values, valid)
 
     def of(self, view: View) -> Array:
         """RGBA."""
         return self._coloured(*self._read(view))
 
-    @np.errstate(all="ignore")
     def _coloured(self, values: Array, valid: Array) -> Array:
-        colours = np.nan_to_num((values - self._low) / (self._high - self._low), nan=0.5).clip(0, 1) ** self._gamma
-        return (np.dstack([colours, valid]) * 255).astype(np.uint8)
+        return np.dstack([self.stretch(values), valid * np.uint8(255)])
 
     def _read(self, view: View) -> tuple[Array, Array]:
         valid = _gather(self._blocks, _valid, view, None)
         if set(self.bands) <= set(self._used):
             return _gather(self._blocks, _band_values, view, self.bands), valid
-        wanted = tuple(sorted(set(self.bands)))
-        return _subsampled(self._reader, wanted, view)[..., list(map(wanted.index, self.bands))], valid
-
-
-@np.errstate(all="ignore")
-def _limits(values: Array, is_true: bool) -> tuple[Array, Array]:
-    """For true colour the bands share one range, since a range for each would tint the picture."""
-    low, high = np.percentile(values if len(values) else np.eye(3), [1, 98], axis=0)
-    if not is_true:
-        return low, high
-    low = low.min() + _HAZE * (low - low.min()) - 0.05 * (high - low).max()
-    return low, low + 1.1 * (high - low).max()
-
-
-def _subsampled(reader: Reader, bands: tuple[int, ...], view: View) -> Array:
-    """For bands that the blocks do not have, as (rows, cols, bands)."""
-    rows, cols = (np.arange(side.start, side.stop, side.step) for side in view)
-    values, whole = (
-        np.zeros((len(rows), len(cols), len(bands))),
-        Window(bands, *(range(side.start, side.stop) for side in view)),
-    )
-    with contextlib.closing(Handles()) as handles:
-        for piece in reader.split(whole, 8):
-            down, across = (
-                np.flatnonzero((span.start <= at) & (at < span.stop))
-                for span, at in ((piece.rows, rows), (piece.cols, cols))
-            )
-            picked = reader.fetch(piece, handles)[
-                :, rows[down, None] - piece.rows.start, cols[across] - piece.cols.start
-            ]
-            values[np.ix_(down, across, np.searchsorted(bands, piece.bands))] = picked.transpose(1, 2, 0)
-    return values
+        window = Window(self.bands, *(range(side.start, side.stop) for side in view))
+        with contextlib.closing(Handles()) as handles:
+            return read_picture(self._reader, window, view[0].step, handles), valid
 
 
 def class_picture(blocks: Blocks, legend: Legend, view: View) -> Array:

@@ -9,23 +9,18 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from kmr.arrays import Array
-from kmr.method.linear import Linear
-from kmr.model.legend import Legend
 from kmr.model.palette import as_hex
 from kmr.outputs import pictures
 from kmr.outputs.map_figure import LITERAL, MapPanels, add_legend, largest_classes, printable
 from kmr.outputs.output import Segmentation
-from kmr.outputs.summary import Summary
+from kmr.outputs.profiles import MOST_SPARSE_BANDS, Profiles, profiles_of
 from kmr.platform.host import ignoring_warnings
-from kmr.scene.indices import bands_for, index_of
 from kmr.scene.scene import Scene
-from kmr.scene.season import Season
-from kmr.sources.band_names import bands_named, bare_name, common_name, is_numbered
+from kmr.sources.band_names import common_name, is_numbered
 
 _PANEL_PIXELS = 600
 _DETAIL_PIXELS = {False: 120, True: 600}
 """The side of the boundaries' panel, for specks and for larger regions: any more would be all lines."""
-_UNITS = {"stored": "Stored value", "physical": "Physical value"}
 _ON_DARK, _ON_BRIGHT = (255, 235, 0, 255), (25, 15, 90, 255)
 _BRIGHT = 150
 _WIDTH, _PANEL_WIDTH, _LEFTS, _LEAST_HEIGHT = 15.6, 6, (0.2, 6.4), 4.4
@@ -46,7 +41,10 @@ def draw_preview(path: Path, result: Segmentation) -> None:
         figure.suptitle(printable(title), y=1 - 0.15 / figure.get_figheight(), fontsize=15, **LITERAL)
         bands = ", ".join(_label(scene, band) for band in composite.bands)
         panels.show(
-            image, composite.overview, _length(view[1]), f"{'True' if composite.is_true else 'False'} colour: {bands}"
+            image,
+            composite.overview,
+            _length(view[1]),
+            f"{'True' if composite.stretch.is_true else 'False'} colour: {bands}",
         )
         panels.show(classes, pictures.class_picture(blocks, result.legend, view), _length(view[1]), "Classes")
         add_legend(classes, result.legend, summary.class_pixels)
@@ -59,10 +57,7 @@ def draw_preview(path: Path, result: Segmentation) -> None:
             height, width = (_length(side) / view[0].step for side in detail)
             image.add_patch(Rectangle((left, top), width, height, fill=False, color="red", linewidth=2))
         panels.show(boundaries, _outlined(composite.of(detail), ids), _length(detail[1]), title)
-        if scene.season and scene.season.count > 1:
-            _draw_courses(spectra, result, scene.season)
-        else:
-            _draw_spectra(spectra, result.legend, summary)
+        _draw_profiles(spectra, profiles_of(summary, result.model), result)
         spectra.spines[["top", "right"]].set_visible(False)
         spectra.grid(alpha=0.25)
         figure.savefig(path, format="png", pil_kwargs={"compress_level": 3})
@@ -124,40 +119,15 @@ def _outlined(image: Array, ids: Array) -> Array:
     return image
 
 
-def _draw_spectra(axes: Any, legend: Legend, summary: Summary) -> None:
+def _draw_profiles(axes: Any, profiles: Profiles, result: Segmentation) -> None:
     """Of the classes that are in the legend."""
-    bands, has_wavelengths = summary.bands_used, all(summary.wavelengths)
-    positions, is_dense = np.array(summary.wavelengths if has_wavelengths else bands, np.float64), len(bands) > 20
-    order = np.argsort(bands if is_dense else positions)
-    # A dense spectrum's line breaks at gaps, and where two spectrometers overlap.
-    steps = np.diff(positions[order])
-    breaks = np.flatnonzero((steps < 0) | (steps > 3.5 * np.median(steps)) if is_dense else []) + 1
-    for value in largest_classes(summary.class_pixels):
-        mean = summary.classes[value - 1]["mean"]
-        x, y = (np.insert(np.array(each, np.float64)[order], breaks, np.nan) for each in (positions, mean))
-        axes.plot(x, y, color=as_hex(legend.colours[value]), linewidth=2, marker=None if is_dense else "o")
-    axes.set(
-        title="Mean spectra",
-        xlabel="Wavelength (nm)" if has_wavelengths else "Band",
-        ylabel=_UNITS.get(summary.units, summary.units.title()),
-    )
+    marker = "o" if profiles.ticks or len(profiles.x) <= MOST_SPARSE_BANDS else None
+    for value in largest_classes(result.summary.class_pixels):
+        colour = as_hex(result.legend.colours[value])
+        axes.plot(profiles.x, profiles.lines[value - 1, 0], color=colour, linewidth=2, marker=marker)
+    axes.set(title=profiles.title, xlabel=profiles.x_label)
+    axes.set_ylabel(printable(profiles.y_label), **LITERAL)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-
-
-def _draw_courses(axes: Any, result: Segmentation, season: Season) -> None:
-    """Of each class through the season: its NDVI where that can be had, and else its first band."""
-    bands, summary = result.scene.bands[: len(season.bands)], result.summary
-    shown, colours = [*bands_named("ndvi", bands), 0][0], bands_for("ndvi", bands)
-    is_computed = not bands_named("ndvi", bands) and None not in colours
-    physical = Linear.of([band.scale or 1 for band in bands], [band.offset or 0 for band in bands])
-    for value in largest_classes(summary.class_pixels):
-        means = np.full(len(result.scene.bands), np.nan)
-        means[list(result.bands)] = summary.classes[value - 1]["mean"]
-        by_period = means.reshape(season.count, -1)
-        by_period = physical(by_period) if summary.units == "stored" else by_period
-        course = index_of(*by_period.T[np.array(colours)]) if is_computed else by_period[:, shown]
-        axes.plot(course, color=as_hex(result.legend.colours[value]), linewidth=2, marker="o")
-    ticks = range(0, season.count, -(-season.count // 7))
-    axes.set_xticks(ticks, [season.labels[tick] for tick in ticks])
-    axes.set_ylabel("NDVI" if is_computed else printable(bare_name(bands[shown].name)), **LITERAL)
-    axes.set_title("Through the season")
+    if profiles.ticks:
+        step = -(-len(profiles.ticks) // 7)
+        axes.set_xticks(profiles.x[::step], profiles.ticks[::step])

@@ -52,6 +52,13 @@ class InvalidAsNodata(Wrapping):
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
         self.source.read(window, out, handles)
+        self._mark(window, out)
+
+    def read_sparsely(self, window: Window, out: Array, handles: Handles) -> None:
+        self.source.read_sparsely(window, out, handles)
+        self._mark(window, out)
+
+    def _mark(self, window: Window, out: Array) -> None:
         for plane, band in zip(out, (self._bands[index] for index in window.bands), strict=True):
             if band.invalid and band.nodata is not None:
                 markers, low, high = band.invalid

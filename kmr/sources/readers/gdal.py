@@ -59,6 +59,9 @@ class GdalReader(Reader):
         self.grid, self.dtypes, self.opener = grid, band_dtypes(dataset), opener
         self.chunk = _VRT_CHUNK if dataset.driver == "VRT" else dataset.block_shapes[0]
         self.is_interleaved = dataset.count > 1 and dataset.tags(ns="IMAGE_STRUCTURE").get("INTERLEAVE") == "PIXEL"
+        self._may_have_overviews = dataset.driver.startswith("JP2") or (
+            dataset.driver == "GTiff" and names.is_remote(opener.location.name)
+        )
         self._is_picture = dataset.driver in _PICTURES
         # JPEG 2000 decodes so slowly that it pays for each thread to unpack the member for itself.
         is_stream = names.is_stream(opener.location.name) and not dataset.driver.startswith("JP2")
@@ -66,6 +69,10 @@ class GdalReader(Reader):
 
     def read(self, window: Window, out: Array, handles: Handles) -> None:
         self.opener.ask(lambda dataset: self._read(dataset, window, out), handles)
+
+    def read_sparsely(self, window: Window, out: Array, handles: Handles) -> None:
+        # GDAL scales to the shape of `out`. JPEG 2000 then decodes only its coarse levels.
+        (self.read if self._may_have_overviews else super().read_sparsely)(window, out, handles)
 
     def memory(self) -> Need:
         return super().memory() + Need(cache=max(_LEAST_CACHE, 2 * self.chunk_bytes()))

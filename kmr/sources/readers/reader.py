@@ -107,6 +107,25 @@ class Reader(ABC):
         self.read(window, out, handles)
         return out
 
+    def read_sparsely(self, window: Window, out: Array, handles: Handles) -> None:
+        """For a picture: fill an `out` of fewer rows and columns with pixels from all over the window.
+
+        A reader whose file has overviews may take those.
+        """
+        rows, cols = (
+            span.start + np.arange(count) * len(span) // count
+            for span, count in zip(window[1:], out.shape[1:], strict=True)
+        )
+        for piece in self.split(window, out.itemsize):
+            down, across = (
+                slice(*at.searchsorted([span.start, span.stop]))
+                for span, at in ((piece.rows, rows), (piece.cols, cols))
+            )
+            picked = self.fetch(piece, handles)[:, rows[down] - piece.rows.start].take(
+                cols[across] - piece.cols.start, axis=2
+            )
+            out[list(map(window.bands.index, piece.bands)), down, across] = picked
+
     def samples(self, side: int, most: int) -> Iterator[Window]:
         """Square windows of all bands, spread over the grid. The first ones are as far apart as the rest."""
         rows, cols = (_cut(range(length), side) for length in self.shape[1:])

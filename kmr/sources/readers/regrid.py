@@ -119,6 +119,12 @@ class Regridded(Reader):
                 if (missing := is_missing(values, self._pooling[band])).any():
                     target[pooled(missing, np.logical_or, bool)] = np.nan
 
+    def read_sparsely(self, window: Window, out: Array, handles: Handles) -> None:
+        if out.shape == window.shape:
+            self.read(window, out, handles)
+        else:
+            self.source.read_sparsely(self._needed(window), out, handles)
+
     def split(self, window: Window, itemsize: int) -> Iterator[Window]:
         """Along the source's chunks."""
         for piece in self.source.split(self._needed(window), max(itemsize, round(itemsize / self._area))):

@@ -25,6 +25,10 @@ class StackReader(Reader):
         for part, first, own in self._by_part(window):
             part.read(own, out[first : first + len(own.bands)], handles)
 
+    def read_sparsely(self, window: Window, out: Array, handles: Handles) -> None:
+        for part, first, own in self._by_part(window):
+            part.read_sparsely(own, out[first : first + len(own.bands)], handles)
+
     def split(self, window: Window, itemsize: int) -> Iterator[Window]:
         for part, first, own in self._by_part(window):
             ours = dict(zip(own.bands, window.bands[first:], strict=False))
