@@ -1,51 +1,55 @@
-"""The parts of a self-contained HTML page. It needs the `plot` extra."""
+"""The parts of a self-contained HTML page."""
 
 import base64
 import html
-import io
 from collections.abc import Iterable
+from importlib import resources
 
-from PIL import Image
+from rasterio.io import MemoryFile
 
 from kmr.arrays import Array
+from kmr.files.gdal import gdal_session
+from kmr.platform.host import ignoring_warnings
 from kmr.version import __version__
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1100px; margin: 2em auto;
-       padding: 0 1em }
-h1 { overflow-wrap: anywhere } h2 { margin-top: 2em } img { max-width: 100% }
-.advice { background: #eef5fa; border-left: 4px solid #0072b2; padding: .7em 1em }
-.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(190px, 1fr)); gap: 14px }
-.gallery img { width: 100%; max-height: 400px; object-fit: contain; image-rendering: pixelated }
-.wide { overflow-x: auto } table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
-th, td { padding: .25em .7em; text-align: right; border-bottom: 1px solid #ddd } th { overflow-wrap: anywhere }
-th:first-child { text-align: left; min-width: 12em } td { white-space: nowrap }
-thead th { overflow-wrap: normal; vertical-align: bottom }
-.uncertain { color: #666; font-style: italic }
-.same { color: #888; background: #f4f4f4 } .bar { display: flex; width: 220px; height: 14px }
-.key { display: inline-block; width: .8em; height: .8em; margin-right: .35em }
-figure { margin: 0 } figcaption, footer { font-size: 14px; color: #555; overflow-wrap: anywhere }
-footer { margin-top: 3em }
-"""
+_MOST_LOSSLESS_PIXELS = 1_200_000
 
 
-def html_page(title: str, sections: Iterable[str], footer: str) -> str:
-    """The title is text, and the rest is markup."""
-    title, body = html.escape(title), "\n".join(sections)
+def html_page(title: str, body: str, style: str = "") -> str:
+    """The title is text, and the body is markup. `style` adds to the look that all pages share."""
+    style = resources.files(__package__).joinpath("pages.css").read_text("utf-8") + style
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{title}</title><style>{_STYLE}</style></head>\n"
-        f"<body>\n<h1>{title}</h1>\n{body}\n<footer>kmr {__version__}. {footer}</footer></body></html>\n"
+        '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">'
+        f"<title>{html.escape(title)}</title><style>{style}</style></head>\n<body>\n{body}</body></html>\n"
     )
 
 
-def thumbnail(picture: Array, caption: str) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(picture).save(buffer, "PNG")
-    return f"<figure>{embedded_image(buffer, 'png', caption)}<figcaption>{html.escape(caption)}</figcaption></figure>"
+def article_page(title: str, sections: Iterable[str], footer: str) -> str:
+    """One that is read from top to bottom. The sections and the footer are markup."""
+    header, article = f'<span class="brand">kmr</span><h1>{html.escape(title)}</h1>', "\n".join(sections)
+    footer = f"kmr {__version__}. {footer}"
+    return html_page(title, f"<header>{header}</header>\n<article>{article}</article>\n<footer>{footer}</footer>")
 
 
-def embedded_image(content: io.BytesIO, kind: str, description: str) -> str:
-    encoded = base64.b64encode(content.getvalue()).decode()
-    return f'<img alt="{html.escape(description)}" src="data:image/{kind};base64,{encoded}">'
+def map_figure(picture: Array, caption: str) -> str:
+    return f"<figure>{image_tag(picture_url(picture), caption)}<figcaption>{html.escape(caption)}</figcaption></figure>"
+
+
+def image_tag(url: str, description: str) -> str:
+    return f'<img alt="{html.escape(description)}" src="{url}">'
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def picture_url(picture: Array) -> str:
+    """From RGB or RGBA as (rows, cols, channels). Large RGB becomes a JPEG, and any other a PNG."""
+    rows, cols, count = picture.shape
+    is_lossy = count == 3 and rows * cols > _MOST_LOSSLESS_PIXELS
+    driver, options = ("JPEG", {"quality": 85}) if is_lossy else ("PNG", {"zlevel": 4})
+    with gdal_session("cannot make a picture"), ignoring_warnings(), MemoryFile() as file:
+        with file.open(driver, cols, rows, count, dtype="uint8", **options) as dataset:
+            dataset.write(picture.transpose(2, 0, 1))
+        return data_url(file.read(), driver.lower())

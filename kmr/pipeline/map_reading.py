@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from kmr.engine.threads import Threads
 from kmr.errors import InputError
 from kmr.files.gdal import block_cache, gdal_session
 from kmr.options import Resources
+from kmr.outputs.summary import Summary, summary_name
 from kmr.pipeline.result import Result
 from kmr.platform.limits import available_memory, available_threads
 from kmr.reference.categories import category_names
@@ -34,6 +36,15 @@ def open_classes(classes: Any) -> tuple[Raster, dict[int, str]]:
     if isinstance(classes, Result):
         return classes.as_raster(), dict(enumerate(classes.legend.names))
     return (scene := open_raster(classes)), category_names(scene)
+
+
+def open_map(path: Path, summary: Summary, kind: str) -> Raster:
+    """The map of a kind such as `classes` that lies beside the summary at `path`."""
+    suffix = ".img" if summary.options.get("format") == "ENVI" else ".tif"
+    raster = open_raster(path.with_name(f"{path.name.removesuffix(summary_name(''))}_{kind}{suffix}"))
+    if (raster.grid.rows, raster.grid.cols) != (summary.rows, summary.cols):
+        raise InputError(f"{raster.name} is not the map that {path.name} describes")
+    return raster
 
 
 def strip_height(reader: Reader) -> int:

@@ -8,14 +8,15 @@ import numpy as np
 
 from kmr.engine.memory import MEGABYTE, Need
 from kmr.engine.monitor import Monitor, Progress
-from kmr.errors import InputError, require_extra
+from kmr.errors import InputError
 from kmr.files.publish import publishing
 from kmr.model.legend import Legend
 from kmr.options import Resources
 from kmr.outputs.class_table import class_rows
 from kmr.outputs.csv_text import as_csv
+from kmr.pipeline.map_areas import Measured, measure
 from kmr.pipeline.map_reading import reading
-from kmr.reporting.measuring import Measured, measure
+from kmr.reporting.page import render_page
 from kmr.reporting.relabelling import are_alike, is_relabelled
 from kmr.reporting.series import Finished, chosen_pairs, find_series, successions
 
@@ -27,6 +28,8 @@ _TRANSITION_COLUMNS = (
 )
 _COVERAGE = "mapped_hectares", "clouded_hectares", "unmapped_hectares"
 _LIBRARIES = Need(resident=60 * MEGABYTE)
+_ALL_MAPS_SIDE, _MAP_SIDES = 3000, (240, 1200)
+"""In pixels. The more maps a page has, the smaller each is."""
 
 
 def write_report(
@@ -37,9 +40,6 @@ def write_report(
     overwrite: bool,
     progress: Progress | None,
 ) -> dict[str, Any]:
-    require_extra("plot", "kmr report")
-    from kmr.reporting.page import render_page
-
     series = find_series(maps)
     legend = next((each for each in series if each.legend_id), series[0]).legend
     pairs = chosen_pairs(series, *between) if between else successions(series)
@@ -47,8 +47,11 @@ def write_report(
         raise InputError(f"a report takes up to {MOST_CLASSES:,} classes, not {legend.classes:,}")
     with publishing(folder, "report", [file for each in series for file in each.files], overwrite) as publication:
         publication.check([_AREAS, _TRANSITIONS, _PAGE])
-        calls = [([each], each.map.grid, len(legend.names)) for each in series]
-        calls += [([earlier, later], grid, len(legend.names)) for earlier, later, grid in pairs]
+        side = int(np.clip(_ALL_MAPS_SIDE / len(series) ** 0.5, *_MAP_SIDES))
+        wanted = [([each.map], each.map.grid) for each in series] + [
+            ([old.map, new.map], grid) for old, new, grid in pairs
+        ]
+        calls = [(own, grid, len(legend.names), -(-max(grid.rows, grid.cols) // side)) for own, grid in wanted]
         readers = sorted((each.map.reader for each in series), key=lambda reader: -reader.grid.cols)
         with reading(readers, resources, str(maps), _LIBRARIES) as threads:
             measured = Monitor(progress, label="report").track(threads.starmap(measure, calls), len(calls))

@@ -7,7 +7,7 @@ from typing import Any
 from kmr.arrays import Array
 from kmr.model.legend import Legend
 from kmr.model.palette import as_hex
-from kmr.outputs.pages import html_page, thumbnail
+from kmr.outputs.pages import article_page, map_figure
 
 _MOST_MAPS = 60
 _MOST_CELLS = 200_000
@@ -16,7 +16,7 @@ _MOST_CELLS = 200_000
 
 def render_page(name: str, result: dict[str, Any], legend: Legend, thumbnails: list[Array]) -> str:
     footer = "The CSV files beside this page hold these figures in full."
-    return html_page(f"Class areas: {name}", _sections(result, legend, thumbnails), footer)
+    return article_page(f"Class areas: {name}", _sections(result, legend, thumbnails), footer)
 
 
 def _sections(result: dict[str, Any], legend: Legend, thumbnails: list[Array]) -> Iterator[str]:
@@ -27,20 +27,20 @@ def _sections(result: dict[str, Any], legend: Legend, thumbnails: list[Array]) -
     ]
     unit = "hectares" if all(scene["classes"][0]["hectares"] is not None for scene in scenes) else "area"
     yield from (f"<p>Note: {escape(note)}.</p>" for note in result["notes"])
-    yield f"<h2>{unit.title()} by scene</h2><p>Clouded ground has no class, so compare dates by their transitions.</p>"
-    yield _table(
-        ["Scene", "Date", "Cloud", "Mapped", "Clouded", "Not mapped", "Shares", *keys[1:]],
-        (_scene_row(scene, unit) for scene in scenes),
-    )
     step = -(-len(scenes) // _MOST_MAPS)
     yield f"<h2>Maps</h2><p>{' &ensp; '.join(keys[1:])}</p>"
     if step > 1:
         yield f"<p>One scene in {step} is shown.</p>"
     maps = (
-        thumbnail(legend.rgba[values], _when(scene["scene"], scene["date"]))
+        map_figure(legend.rgba[values], _when(scene["scene"], scene["date"]))
         for scene, values in zip(scenes[::step], thumbnails[::step], strict=True)
     )
     yield f'<div class="gallery">{"".join(maps)}</div>'
+    yield f"<h2>{unit.title()} by scene</h2><p>Clouded ground has no class, so compare dates by their transitions.</p>"
+    yield _table(
+        ["Scene", "Date", "Cloud", "Mapped", "Clouded", "Not mapped", "Shares", *keys[1:]],
+        (_scene_row(scene, unit) for scene in scenes),
+    )
     shown = changes[: _MOST_CELLS // len(keys) ** 2]
     if changes:
         yield f"<h2>Transitions</h2><p>In {unit}, from the row's class to the column's, where both dates have one.</p>"

@@ -10,9 +10,9 @@ from kmr.errors import InputError, listed
 from kmr.model.legend import Legend
 from kmr.model.model import Model
 from kmr.outputs.summary import Summary, damaged_summary, model_name, summary_name
+from kmr.pipeline.map_reading import open_map
 from kmr.sources.dates import date_in, dates_in
 from kmr.sources.grid import Grid
-from kmr.sources.opening import open_raster
 from kmr.sources.source import Raster
 
 _LEAST_OVERLAP = 0.5
@@ -61,10 +61,7 @@ def find_series(folder: Path) -> list[Finished]:
 
 def _finished(path: Path, summary: Summary, root: Path) -> Finished:
     stem = path.name.removesuffix(summary_name(""))
-    suffix = ".img" if summary.options.get("format") == "ENVI" else ".tif"
-    classes = open_raster(path.with_name(f"{stem}_classes{suffix}"))
-    if (classes.grid.rows, classes.grid.cols) != (summary.rows, summary.cols):
-        raise InputError(f"{classes.name} is not the map that {path.name} describes")
+    classes = open_map(path, summary, "classes")
     legend_id = summary.options.get("model")
     if not legend_id and not summary.is_clouded:
         legend_id = f"sha256:{Model.load(path.with_name(model_name(stem))).digest()}"

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from kmr.arrays import Array
 from kmr.method.choose_k import Choice
-from kmr.outputs.pages import embedded_image, html_page, thumbnail
+from kmr.outputs.pages import article_page, data_url, image_tag, map_figure
 from kmr.sweep.study import Study
 
 _COLOURS = {"informed": "#0072b2", "random": "#e67800", "kmeans++": "#009e73"}
@@ -26,7 +26,7 @@ _AXIS_NAMES = {
 
 def render_report(study: Study) -> str:
     title, footer = f"kmr sweep: {study.job.scenes[0].origin.stem}", "Every run is a row of the CSV beside this page."
-    return html_page(title, _sections(study), footer)
+    return article_page(title, _sections(study), footer)
 
 
 def _sections(study: Study) -> Iterator[str]:
@@ -39,20 +39,20 @@ def _sections(study: Study) -> Iterator[str]:
     yield f"<p>{scene.grid.rows:,} x {scene.grid.cols:,} pixels, {len(study.job.selection.bands)} bands used.</p>"
     yield f'<p class="advice"><b>Recommended: K = {study.recommended_k}.</b> {reason}</p>'
     yield from (f"<p>Note: {html.escape(note)}.</p>" for note in study.job.notes)
+    yield f"<h2>Segmentations</h2><p>At {percent:g}% convergence, on {study.sizes[0]} bands. Rejects are magenta.</p>"
+    for init in study.axes.init:
+        yield f'<h3>Initialisation: {html.escape(init)}</h3><div class="gallery">'
+        yield map_figure(study.composite, "The scene")
+        for k in (k for each, k in study.gallery if each == init):
+            row = study.select(k=k, init=init, seed=0, bands=study.sizes[0], convergence=percent)[0]
+            score = f", {name} {row[study.score]:.3f}" if study.references else ""
+            yield map_figure(study.gallery[init, k], f"K = {k}: {row['regions']:,} regions{score}")
+        yield "</div>"
     yield "<h2>Iterations against convergence</h2>"
     yield f"<p>At K = {middle_k}. Lines are means over seeds, and shading is their range.</p>"
     yield _chart(study, "convergence", "iterations", k=middle_k)
     yield f"<h2>Iterations against K</h2><p>At {percent:g}% convergence.</p>"
     yield _chart(study, "k", "iterations", convergence=percent)
-    yield f"<h2>Segmentations</h2><p>At {percent:g}% convergence, on {study.sizes[0]} bands. Rejects are magenta.</p>"
-    for init in study.axes.init:
-        yield f'<h3>Initialisation: {html.escape(init)}</h3><div class="gallery">'
-        yield thumbnail(study.composite, "The scene")
-        for k in (k for each, k in study.gallery if each == init):
-            row = study.select(k=k, init=init, seed=0, bands=study.sizes[0], convergence=percent)[0]
-            score = f", {name} {row[study.score]:.3f}" if study.references else ""
-            yield thumbnail(study.gallery[init, k], f"K = {k}: {row['regions']:,} regions{score}")
-        yield "</div>"
     yield f"<h2>{name.title()} against K</h2>"
     if study.score != "disparity":
         yield "<p>Sparse labels trace no edges, so the classes are compared with them. Higher is better.</p>"
@@ -122,4 +122,4 @@ def _embedded(figure: Figure, description: str) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return embedded_image(buffer, "svg+xml", description)
+    return image_tag(data_url(buffer.getvalue(), "svg+xml"), description)

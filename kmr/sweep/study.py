@@ -22,7 +22,7 @@ from kmr.pipeline.running import tally_stored
 from kmr.reference.boundaries import Reference
 from kmr.scene.matching import BandSet
 
-_THUMBNAIL_PIXELS = 320
+_THUMBNAIL_PIXELS = 480
 _MOST_IN_GALLERY = 12
 
 

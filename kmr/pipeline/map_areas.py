@@ -9,13 +9,11 @@ import numpy as np
 from kmr.arrays import Array
 from kmr.errors import InputError
 from kmr.pipeline.map_reading import strip_height
-from kmr.reporting.series import Finished
 from kmr.scene.pixel_areas import PixelAreas
 from kmr.sources.grid import Grid
 from kmr.sources.readers.reader import Handles, Window
 from kmr.sources.readers.regrid import onto
-
-THUMBNAIL_PIXELS = 240
+from kmr.sources.source import Raster
 
 
 @dataclass(frozen=True)
@@ -26,25 +24,21 @@ class Measured:
     areas: Array
     units: str
     thumbnail: Array
-    """Of the last map."""
+    """Every `step`th pixel of the last map."""
 
 
-def measure(scenes: Sequence[Finished], grid: Grid, values: int) -> Measured:
+def measure(maps: Sequence[Raster], grid: Grid, values: int, step: int) -> Measured:
     """One map, or two together, on a grid that they cover. Each has so many `values`."""
-    readers, ground = [onto(scene.map.reader, grid, "all") for scene in scenes], PixelAreas.of(grid)
-    height, step, shape = (
-        strip_height(readers[0]),
-        -(-max(grid.rows, grid.cols) // THUMBNAIL_PIXELS),
-        (values,) * len(scenes),
-    )
+    readers, ground = [onto(each.reader, grid, "all") for each in maps], PixelAreas.of(grid)
+    height, shape = strip_height(readers[0]), (values,) * len(maps)
     pixels, areas, thumbnail = np.zeros(shape, np.int64), np.zeros(shape), []
     with contextlib.closing(Handles()) as handles:
         for top in range(0, grid.rows, height):
             window, combined = Window((0,), range(top, min(top + height, grid.rows)), range(grid.cols)), None
-            for scene, reader in zip(scenes, readers, strict=True):
+            for each, reader in zip(maps, readers, strict=True):
                 classes = reader.fetch(window, handles)[0]
                 if classes.dtype.kind != "u" or classes.max() >= values:
-                    raise InputError(f"{scene.map.name} has values that its summary does not describe")
+                    raise InputError(f"{each.name} has values that its summary does not describe")
                 combined = (
                     classes if combined is None else combined * np.min_scalar_type(values**2).type(values) + classes
                 )
