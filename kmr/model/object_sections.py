@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kmr.arrays import Array
 from kmr.kernels.records import Nodes
 from kmr.method.classifier import ObjectRule
 from kmr.method.spatial.forest import Forest, as_nodes, object_features
@@ -28,9 +29,9 @@ def write_objects(rule: ObjectRule) -> dict[str, Any]:
     return {"voting": shared | clusters | own}
 
 
-def read_objects(document: dict[str, Any], smoothing: Smoothing, bands: int, classes: int) -> Voting | Forest:
+def read_objects(document: dict[str, Any], smoothing: Smoothing, bands: int, tie_order: Array) -> Voting | Forest:
     section, components = document.get("forest") or document["voting"], len(smoothing.projection.axes)
-    fields, coordinates = Fields(section), read_projection(section["coordinates"], bands)
+    fields, coordinates, classes = Fields(section), read_projection(section["coordinates"], bands), len(tie_order)
     if len(coordinates.axes) > _MOST_AXES:
         raise ValueError(f"'coordinates' should have at most {_MOST_AXES} axes")
     if "forest" in document:
@@ -39,7 +40,8 @@ def read_objects(document: dict[str, Any], smoothing: Smoothing, bands: int, cla
         share = float(fields.numbers("pixel_share", (), 0, 1))
         if (share < 1 and not len(by_objects.features)) or (share and not len(by_pixels.features)):
             raise ValueError("'forest' lacks its trees")
-        return Forest(coordinates, by_objects, by_pixels, fields.numbers("weights", (classes,), 1e-9, 1e9), share)
+        weights = fields.numbers("weights", (classes,), 1e-9, 1e9)
+        return Forest(coordinates, by_objects, by_pixels, weights, share, tie_order)
     whitening = read_projection(section["whitening"], components)
     centers = fields.rows("centers", len(whitening.axes))
     weights, own = (

@@ -104,7 +104,7 @@ def _from_document(document: dict[str, Any], kind: type[F]) -> F:
     if spatial and document.keys() & {"voting", "forest"}:
         from kmr.model.object_sections import read_objects
 
-        spatial = replace(spatial, objects=read_objects(document, spatial.smoothing, features.size, classes))
+        spatial = replace(spatial, objects=read_objects(document, spatial.smoothing, features.size, tie_order))
     classifier = Classifier(features, tie_order=tie_order, spatial=spatial, **(stated := fitted(document)))
     nodata = None if document["nodata"] is None else parse_nodata(document["nodata"])
     model = kind(classifier, band_set, nodata, document["units"] == "reflectance")

@@ -12,7 +12,18 @@ from hypothesis import strategies as st
 from landscape import BARE, SPECTRA, ground, seen
 from seasons import MASK, season, write_season
 from sklearn.ensemble import ExtraTreesClassifier
-from support import GRID, assert_refused, assert_same_maps, batch, invoke, room_for, settled, small_blocks, write_raster
+from support import (
+    GRID,
+    SAMPLES,
+    assert_refused,
+    assert_same_maps,
+    batch,
+    invoke,
+    room_for,
+    settled,
+    small_blocks,
+    write_raster,
+)
 
 import kmr
 from kmr.method.spatial import learning, objects
@@ -154,3 +165,8 @@ def test_a_damaged_forest_is_refused(farm, cover, tmp_path, tests):
     }
     (tmp_path / "m.json").write_text(json.dumps(model))
     assert_refused(invoke("segment", farm, "--model", tmp_path / "m.json", "-o", tmp_path), 1, "damaged model")
+
+
+def test_tied_votes_fall_alike_in_the_fit_and_under_its_model(out):
+    result = kmr.segment(SAMPLES / "farm.tif", out, reference=SAMPLES / "farm_points.csv")
+    assert_same_maps(kmr.apply(out / "farm_model.json", SAMPLES / "farm.tif"), result)

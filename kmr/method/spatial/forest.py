@@ -34,6 +34,8 @@ class Forest:
     """What a vote for each class is worth."""
     pixel_share: float
     """The part of the vote that the pixel trees have."""
+    tie_order: Array
+    """As a classifier's. Votes are whole numbers, so ties are common."""
 
     def renumbered(self, order: Array) -> "Forest":
         leaves = -1 - np.argsort(order)
@@ -43,7 +45,8 @@ class Forest:
             return as_nodes(trees.features, trees.limits, lowers, uppers)
 
         by_objects, by_pixels = renumber(self.object_trees), renumber(self.pixel_trees)
-        return replace(self, object_trees=by_objects, pixel_trees=by_pixels, weights=self.weights[order])
+        weights, ties = self.weights[order], np.argsort(order)[self.tie_order]
+        return replace(self, object_trees=by_objects, pixel_trees=by_pixels, weights=weights, tie_order=ties)
 
     def apply(self, blocks: Blocks, spectra: Features) -> None:
         """Rewrite the blocks' class map."""
@@ -86,9 +89,9 @@ class Forest:
     def _decide(self, votes: Array) -> Array:
         """For each column: the class, and 100 * (1 - the runner-up's score / its own)."""
         best, second, winners = np.zeros((3, votes.shape[1]), np.float32)
-        for number, (own, weight) in enumerate(zip(votes, self.weights.astype(np.float32), strict=True), 1):
-            scores = own * weight
-            np.copyto(winners, number, where=scores > best)
+        for row in self.tie_order.tolist():
+            scores = votes[row] * np.float32(self.weights[row])
+            np.copyto(winners, row + 1, where=scores > best)
             np.maximum(second, np.minimum(best, scores), out=second)
             np.maximum(best, scores, out=best)
         return np.array([winners, np.rint(100 - 100 * second / best)], np.uint8)

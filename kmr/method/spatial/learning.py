@@ -104,7 +104,8 @@ def learn(described: Described, labels: Array, coordinates: Projection, seed: in
     if len(set(((votes[0] + (votes[1] - votes[0]) * share) * weights[:, None]).argmax(axis=0))) < classes:
         share = max(share, 0.5)  # Some label's ground is too small to be an object.
     unused = as_nodes(*np.zeros((4, 0)))
-    forest = Forest(coordinates, grown[0] if share < 1 else unused, grown[1] if share else unused, weights, share)
+    trees_kept = grown[0] if share < 1 else unused, grown[1] if share else unused
+    forest = Forest(coordinates, *trees_kept, weights, share, np.arange(classes))
     found = ((by_objects + gap * share) * weights[:, None]).argmax(axis=0)
     return forest, Validation(labels[is_checked], found, len(set(described.sites[is_checked])))
 
