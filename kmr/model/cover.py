@@ -63,7 +63,8 @@ def _water_and_snow(fit: Fit, spectra: Array, ndvi: Array, is_bytes: bool) -> tu
     if swir is None:
         return green > np.where(is_dark, 1, 3) * nir, np.zeros(ndvi.shape, bool)
     is_white = (nir > 0.35) & (green > 0.35) & is_reflectance
-    return (green > swir) & (green > np.where(is_dark, 0.75, 1.5) * nir) & ~is_white, is_white & (green > swir)
+    is_water = np.where(is_dark, (green > swir) & (green > 0.75 * nir), (green > 2 * swir) & (green > 1.5 * nir))
+    return is_water & ~is_white, is_white & (green > swir)
 
 
 def _by_ndvi(course: Array) -> str | None:

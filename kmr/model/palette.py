@@ -15,7 +15,7 @@ Colour = tuple[int, int, int]
 NODATA, REJECT = (0, 0, 0), (255, 0, 255)
 _MOST_SUITED = 64
 """More classes cannot be told apart by eye, so they only get distinct colours."""
-_BY_WORD = {
+_WORDS = {
     "water|river|lake|sea|ocean|pond": "2b6cb0",
     "forest|trees?|wood(s|land)?|conifer(ous)?": "1f6b3a",
     "crops?|cropland|grass(land)?|vegetation|meadow|pasture": "7fbf55",
@@ -23,6 +23,8 @@ _BY_WORD = {
     "urban|built|buildings?|impervious|roads?|roofs?|concrete|asphalt": "8c8c94",
     "snow|ice|clouds?": "eef1f5",
 }
+COLOURS_BY_WORD = {rf"\b({words})\d*\b": code for words, code in _WORDS.items()}
+"""For the names that match each pattern."""
 _VIVID = "d7301f 0072b2 f0a000 009e73 7b3294 56b4e9 8c510a 222222 a6d854 f781bf"
 _GREY, _TAN, _GREEN, _BLUE = np.array([(0, 0), (0.025, 0.08), (-0.11, 0.085), (-0.045, -0.115)])
 """Hues, as Oklab's a and b."""
@@ -105,7 +107,9 @@ def looks_of(spectra: Array, bands: Sequence[Band]) -> Array:
 def _by_cover(red: Array, green: Array, nir: Array) -> Array:
     """Water is dark in the near infrared, plants are bright there, and soil rises gently towards it."""
     ndvi, wetness = np.nan_to_num([(nir - red) / (nir + red), (green - nir) / (green + nir)])
-    is_water = (wetness > 0.2) | ((ndvi < 0.15) & (wetness > -0.1) & (nir < 0.25 * nir.max()))
+    is_water = ((wetness > 0.2) & (nir < 0.5 * nir.max())) | (
+        (ndvi < 0.15) & (wetness > -0.1) & (nir < 0.25 * nir.max())
+    )
     bare = _GREY + (_TAN - _GREY) * (ndvi[:, None] / 0.12).clip(0, 1)
     land = bare + (_GREEN - bare) * ((ndvi[:, None] - 0.25) / 0.3).clip(0, 1)
     brightness = np.nan_to_num(np.sqrt((red + green + nir) / (red + green + nir).max()))
@@ -113,7 +117,7 @@ def _by_cover(red: Array, green: Array, nir: Array) -> Array:
 
 
 def _by_name(name: str | None) -> Array | None:
-    found = (code for words, code in _BY_WORD.items() if name and re.search(rf"\b({words})\d*\b", name.lower()))
+    found = (code for pattern, code in COLOURS_BY_WORD.items() if name and re.search(pattern, name.lower()))
     return next((_oklab(np.array(from_hex(code))) for code in found), None)
 
 

@@ -36,6 +36,11 @@ def test_scaled_values_and_fewer_bands_do_too(bands, method):
     assert suggested(spectra, band_names=BANDS, bands=bands, **method) == list(COVERS)[:-1]
 
 
+def test_bright_roofs_in_landsat_counts_are_no_water():
+    spectra = [[68, 50, 41, 16, 14, 12], [160, 152, 172, 100, 143, 105], [72, 60, 52, 102, 92, 48]]
+    assert suggested(spectra, band_names=BANDS) == ["water", "bare or built", "dense vegetation"]
+
+
 def test_grey_roofs_in_8_bit_counts_are_no_water():
     spectra = [[60, 70, 40, 12], [50, 70, 50, 130], [140, 149, 145, 69], [240, 243, 240, 190]]
     expected = ["water", "dense vegetation", "bare or built", "bare or built"]
