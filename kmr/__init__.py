@@ -7,13 +7,13 @@ from kmr.errors import InputError, KmrError, OutputError, UsageError
 from kmr.version import __version__
 
 if TYPE_CHECKING:
-    from kmr.api import apply, change, fit, info, legend, report, segment
+    from kmr.api import apply, change, fit, info, legend, report, segment, view
     from kmr.evaluation import disparity, evaluate, sample
     from kmr.model.model import Model
     from kmr.pipeline.result import Result
 
 # Loaded on first use, so that `kmr --help` need not wait for NumPy and GDAL.
-_HOMES = dict.fromkeys(["apply", "change", "fit", "info", "legend", "report", "segment"], "kmr.api")
+_HOMES = dict.fromkeys(["apply", "change", "fit", "info", "legend", "report", "segment", "view"], "kmr.api")
 _HOMES |= dict.fromkeys(["disparity", "evaluate", "sample"], "kmr.evaluation")
 _HOMES |= {"Model": "kmr.model.model", "Result": "kmr.pipeline.result"}
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "report",
     "sample",
     "segment",
+    "view",
 ]
 
 

@@ -227,6 +227,35 @@ def report(
     return write_report(Path(maps), Path(out_dir), between, resources, overwrite, progress)
 
 
+def view(
+    result: Result | PathLike,
+    out: PathLike | None = None,
+    *,
+    scene: SceneLike | Sequence[SceneLike] | None = None,
+    rgb: str | Sequence[int | str] | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+) -> dict[str, Any]:
+    """Write one HTML page in which to see a result over its imagery and name its classes. Its path is under `page`.
+
+    Args:
+        result: A summary, a folder that holds one, or a result that was written to a folder.
+        out: The page. By default it is `STEM_view.html`, beside the summary.
+        scene: As `segment` took it, if it has moved or was only in memory. For a change, both scenes.
+        rgb: The three bands to show.
+        overwrite, progress, threads, memory: As for `segment`.
+    """
+    from kmr.viewing import write_view
+
+    if isinstance(result, Result) and not result.files:
+        raise UsageError("a page is made from a result's files: give segment an out_dir")
+    options, resources = split_settings({"rgb": rgb, "threads": threads, "memory": memory})
+    path = result.files[-1] if isinstance(result, Result) else Path(result)
+    return write_view(path, None if out is None else Path(out), scene, options.rgb, resources, overwrite, progress)
+
+
 @documented
 def info(scene: SceneLike, *, progress: Progress | None = None, **settings: Unpack[InfoSettings]) -> dict[str, Any]:
     """What kmr sees in a scene, and what it would leave out. It reads the pixels, so its counts are exact.

@@ -109,7 +109,7 @@ def read_map(path):
 
 
 def read_json(path):
-    return json.loads(Path(path).read_text())
+    return json.loads(Path(path).read_bytes())
 
 
 def assert_same_maps(first, second):

@@ -22,7 +22,7 @@ def follow(page, recipe=0):
 
 
 def test_from_a_scene_to_a_named_map_its_accuracy_and_its_areas(tmp_path):
-    results = follow("naming.md")
+    results = follow("naming.md", 1)
     assert float(re.search(r"overall accuracy: (.*)", results[3].stdout)[1]) > 0.95
     for table in ("out/maps/farm_classes.csv", "out/report/report.csv"):
         hectares = {row["name"]: float(row["hectares"]) for row in csv.DictReader((tmp_path / table).open())}
@@ -63,4 +63,9 @@ def test_parcels(tmp_path):
 
 
 def test_with_a_few_points():
-    assert float(re.search(r"overall accuracy: (.*)", follow("naming.md", 1)[-1].stdout)[1]) > 0.95
+    assert float(re.search(r"overall accuracy: (.*)", follow("naming.md", 2)[-1].stdout)[1]) > 0.95
+
+
+def test_to_a_page(tmp_path):
+    follow("naming.md")
+    assert "Save legend" in (tmp_path / "out/draft/farm_view.html").read_text("utf-8")

@@ -17,7 +17,7 @@ from kmr.platform.limits import OWN_PROCESS
 from kmr.redaction import printable
 from kmr.version import __version__
 
-_COMMANDS = ("segment", "batch", "fit", "legend", "change", "info", "sample", "evaluate", "report", "sweep", "compile")
+_COMMANDS = "segment view batch fit legend change info sample evaluate report sweep compile".split()  # noqa: SIM905
 
 
 class _Failure(click.ClickException):

@@ -32,7 +32,7 @@ def profiles_of(summary: Summary, model: Model | None) -> Profiles:
     if summary.change:
         lines = means.reshape(len(means), 2, -1)
         ticks = [str(name).removeprefix("before_") for name in summary.band_names[: lines.shape[2]]]
-        return Profiles("Mean spectra, dashed before", "Band", unit, np.arange(len(ticks)), lines, ticks)
+        return Profiles("Mean spectra", "Band. The dashed line is before.", unit, np.arange(len(ticks)), lines, ticks)
     if model and model.season and summary.series and model.season.count > 1:
         means = model.physical(means) if model.physical and summary.units == "stored" else means
         label, courses, periods = "NDVI", ndvi_of(model, means), summary.series["periods"]

@@ -16,7 +16,7 @@ from kmr.version import __version__
 
 FORMAT_VERSION = 1
 CLOUDED = "clouded"
-_ONLY_IF_KNOWN = "cross_validation", "series", "change", "ground_units", "output_checks"
+_ONLY_IF_KNOWN = "cross_validation", "locations", "series", "change", "ground_units", "output_checks"
 
 ClassSummary = TypedDict(
     "ClassSummary",
@@ -58,6 +58,7 @@ class Summary(FitReport):
     status: str = "done"
     scene: str
     source: str | None = None
+    locations: list[list[str]] | None = None
     product: dict[str, str | None] | None = None
     series: dict[str, Any] | None = None
     change: dict[str, Any] | None = None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kmr.engine.memory import PROGRAM
 from kmr.errors import InputError, UsageError, require_extra
+from kmr.files import names
 from kmr.model.model import Model
 from kmr.options import MAX_SPATIAL_CLASSES, SPATIAL_COMPONENTS, Options, Resources
 from kmr.outputs.catalogue import wanted_outputs
@@ -189,7 +190,11 @@ class Request:
 
     def _open(self, given: Any, match: Match | None, season: Season | None) -> Scene:
         """`given` is one location, or a list of them."""
-        options, listed = self.options, list(given) if isinstance(given, list | tuple) else [given]
+        scene, locations = self._make_scene(_listed(given), match, season), recorded_locations(given)
+        return replace(scene, origin=scene.origin._replace(locations=(locations,))) if locations else scene
+
+    def _make_scene(self, listed: list[Any], match: Match | None, season: Season | None) -> Scene:
+        options = self.options
         if not listed:
             raise InputError("the stack has no files")
         if self.model and self.model.nodata is not None and options.nodata is None:
@@ -208,6 +213,17 @@ class Request:
             options = replace(options, start=None, end=None)
         origin, dates = open_series(listed, hints._replace(ortho=True), self.files, options.mask)
         return make_series(origin, dates, View(options, self.masks, self.area, match), season)
+
+
+def recorded_locations(given: Any) -> list[str] | None:
+    """A scene's, as they open from any working folder but without credentials. None if any is an object."""
+    if not all(isinstance(each, str | os.PathLike) for each in _listed(given)):
+        return None
+    return [names.identity(os.fspath(each)) for each in _listed(given)]
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _recorded(given: Any, found: "Vectors | None") -> str | None:

@@ -59,6 +59,7 @@ def summarise(
         status=CLOUDED if job.is_clouded else "done",
         scene=scene.name,
         source=scene.origin.identity,
+        locations=list(scene.origin.locations) or None,
         product=scene.origin.product,
         series=scene.season.describe() if scene.season else None,
         stacked_files=len(scene.origin.drivers),

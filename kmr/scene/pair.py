@@ -57,8 +57,9 @@ def joined(before: Scene, after: Scene) -> Scene:
     )
     count, name = len(before.bands), f"{before.name} to {after.name}"
     origin = before.origin.including(after.origin)._replace(name=name, stem=_stem(before, after), identity=None)
+    locations = before.origin.locations + after.origin.locations
     return Scene(
-        origin,
+        origin._replace(locations=locations if len(locations) == 2 else ()),
         bands,
         StackReader([*_planes(before), *_planes(after)], before.grid),
         chosen=before.chosen and (*before.chosen, *(band + count for band in before.chosen)),

@@ -55,6 +55,8 @@ class Origin(NamedTuple):
     """If its bands are the variables of a container, their names."""
     date: str | None = None
     """When it was taken, in the words of a file's own metadata. A product's is in `product`."""
+    locations: tuple[list[str], ...] = ()
+    """What the user named, so that it can be opened again: for a scene, or for each date of a change."""
 
     @classmethod
     def of_several(cls, parts: Sequence["Origin"], fallback: str, verb: str) -> "Origin":

@@ -146,6 +146,8 @@ def cases(scene, work):
     yield legend("--reference", scene=scene, reference=points, field="cover")
     yield evaluate("--reference", classes, reference=points, field="cover")
     yield evaluate("--labels", regions, labels=classes)
+    summary = maps / "scene_20240601_summary.json"
+    yield "`view`", ["view", summary, "--overwrite"], lambda: kmr.view(summary, overwrite=True)
     command = ["report", maps, "-o", out, "--overwrite"]
     yield "`report` of 3 dates", command, lambda: kmr.report(maps, out, overwrite=True)
     yield "No files, `to_xarray()`", None, lambda: kmr.segment(scene).to_xarray()

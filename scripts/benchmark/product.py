@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import rasterio
-from harness import arguments, best, heading, row, segment, timed
+from harness import KMR, arguments, best, heading, row, segment, timed
 
 SIDE = 10980
 LAYERS = {"10m": "B02 B03 B04 B08", "20m": "B05 B06 B07 B8A B11 B12 SCL"}
@@ -59,6 +59,10 @@ def main():
             settings.repeats, lambda more=options: segment(safe, settings.work / "kmr", "--memory", "2GB", *more)
         )
         row(name, f"{run.seconds:.1f}", f"{run.seconds / decoding.seconds:.2f}", f"{run.peak_mb:.0f}")
+    segment(safe, settings.work / "kmr-view", "-k", 20, "--clouds", "keep")
+    run = best(settings.repeats, lambda: timed(KMR, "view", settings.work / "kmr-view", "--overwrite", "-q", "--json"))
+    title = f"`view` of 20 classes: a page of {run.summary['bytes'] / 1e6:.0f} MB"
+    row(title, f"{run.seconds:.1f}", f"{run.seconds / decoding.seconds:.2f}", f"{run.peak_mb:.0f}")
 
 
 if __name__ == "__main__":

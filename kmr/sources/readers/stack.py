@@ -14,7 +14,9 @@ class StackReader(Reader):
         """Each of `bands` is a reader and one of its bands."""
         self.bands, self.grid = bands, grid
         self.dtypes = tuple(part.dtypes[band] for part, band in bands)
-        self.chunk, self.is_sequential = bands[0][0].chunk, any(part.is_sequential for part, _ in bands)
+        # A product's unused bands are constants, which have no chunks to follow.
+        self.chunk = next((part.chunk for part, _ in bands if part.chunk != (1, 1)), (1, 1))
+        self.is_sequential = any(part.is_sequential for part, _ in bands)
 
     @classmethod
     def of(cls, parts: Sequence[Reader], grid: Grid) -> "StackReader":
