@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import oracle
+import pytest
 import rasterio
 from click.testing import CliRunner
 from rasterio.transform import from_origin
@@ -22,6 +23,8 @@ from kmr.cli import main
 SAMPLES = Path(__file__).parent.parent / "sample_data"
 GRID = {"crs": "EPSG:32633", "transform": from_origin(500000, 4000000, 30, 30)}
 KMR = [sys.executable, "-m", "kmr"]
+IS_WINDOWS = sys.platform == "win32"
+posix_only = pytest.mark.skipif(IS_WINDOWS, reason="it is about POSIX itself")
 _ENVI_TYPES = {"uint8": 1, "int16": 2, "int32": 3, "float32": 4, "float64": 5, "uint16": 12}
 
 
@@ -140,6 +143,13 @@ def batch(*arguments, status=0):
 def run(*arguments, **options):
     """Run the command in a process of its own."""
     return subprocess.run([*KMR, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def limited(kind, size):
+    """For `preexec_fn`: set one of POSIX's resource limits, such as `FSIZE`."""
+    import resource
+
+    return lambda: resource.setrlimit(getattr(resource, f"RLIMIT_{kind}"), (size, size))
 
 
 def assert_refused(result, status, *words):

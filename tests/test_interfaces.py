@@ -3,19 +3,17 @@
 import inspect
 import json
 import os
-import pty
 import pydoc
 import re
 import subprocess
 import sys
-import termios
 import typing
 from pathlib import Path
 
 import click
 import numpy as np
 import pytest
-from support import KMR, SAMPLES, assert_refused, assert_same_maps, invoke, read_json, run, write_raster
+from support import KMR, SAMPLES, assert_refused, assert_same_maps, invoke, posix_only, read_json, run, write_raster
 
 import kmr
 import kmr.cli
@@ -39,8 +37,11 @@ def test_a_run_under_cron(tmp_path):
     assert (quiet.returncode, quiet.stdout, quiet.stderr) == (0, "", "")
 
 
+@posix_only
 def test_progress_on_a_terminal(scene, out):
-    ours, theirs = pty.openpty()
+    import termios
+
+    ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
     code = "import kmr.cli.console as console; console._SECONDS_BEFORE_BAR = 0; import kmr.cli; kmr.cli.run()"
     subprocess.run(

@@ -3,6 +3,7 @@
 import csv
 import re
 import shlex
+import shutil
 
 import pytest
 from support import SAMPLES, invoke, read_json
@@ -10,12 +11,12 @@ from support import SAMPLES, invoke, read_json
 
 @pytest.fixture(autouse=True)
 def in_a_clone(tmp_path, monkeypatch):
-    (tmp_path / "sample_data").symlink_to(SAMPLES)
+    shutil.copytree(SAMPLES, tmp_path / "sample_data")
     monkeypatch.chdir(tmp_path)
 
 
 def follow(page, recipe=0):
-    script = re.findall(r"```sh\n(.*?)```", (SAMPLES.parent / "docs" / page).read_text(), re.DOTALL)[recipe]
+    script = re.findall(r"```sh\n(.*?)```", (SAMPLES.parent / "docs" / page).read_text("utf-8"), re.DOTALL)[recipe]
     results = [invoke(*shlex.split(line)[1:]) for line in script.splitlines()]
     assert {result.exit_code for result in results} == {0}, [result.stderr for result in results]
     return results

@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import queue
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from kmr.options import Resources, split_settings
 from kmr.pipeline.budget import smallest_need
 from kmr.pipeline.request import Request
 from kmr.platform.limits import available_memory, available_threads
+from kmr.platform.processes import take_interruptibly
 
 _PARENT_BYTES = 90 * MEGABYTE
 _SMALL_SCENE_BYTES = 40 * MEGABYTE
@@ -113,13 +115,18 @@ def _on_this_machine(settings: Settings, scenes: list[Found]) -> Iterator[state.
 
 def _in_children(settings: Settings, scenes: list[Found], workers: int) -> Iterator[tuple[Found, state.Status | None]]:
     pool, threads = uuid.uuid4().hex, ThreadPoolExecutor(workers)
+    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
     try:
         futures = {threads.submit(run_in_child, pool, settings, found): found for found in scenes}
-        for future in as_completed(futures):
+        for future in futures:
+            future.add_done_callback(ended.put)
+        for _ in scenes:
+            future = take_interruptibly(ended)
             yield futures[future], future.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         dismiss(pool)
+        threads.shutdown()  # They clear up after children that were killed.
 
 
 def _on_cluster(settings: Settings, scenes: list[Found]) -> Iterator[state.Status]:

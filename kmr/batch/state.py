@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,6 +28,9 @@ _DEFAULTS = Request(Options(), Resources()).record()
 _LIKE_AN_OUTPUT = re.compile(
     r"(.*)_(?:classes|change|regions|levels|confidence|composite|clear|preview|model|summary)\.[^/]*", re.DOTALL
 )
+_FILE_OPTIONS = "mask", "aoi", "parcels", "reference"
+_CLOCK_STEPS = 1, 100, 10**3, 10**6, 10**7, 10**9
+"""In nanoseconds: how finely file systems, network shares and copying programs keep a file's time."""
 DONE, FINISHED, PENDING, FAILED = "done", "skipped", "pending", "failed"
 OTHER_OPTIONS, BUSY, INCOMPLETE = "other-options", "busy", "incomplete"
 OUTSIDE = "outside"
@@ -112,7 +116,7 @@ class Planner:
 
     def _earlier_homes(self, path: str) -> list[Path]:
         """The outputs mirror the inputs' common folder, which moves as scenes join or leave the batch."""
-        parts = os.path.abspath(path).split("/")[1:-1] if os.path.exists(path) else []
+        parts = Path(os.path.abspath(path)).parts[1:-1] if os.path.exists(path) else ()
         homes = (os.path.join(self.out, *parts[start:]) for start in range(len(parts), -1, -1))
         return [Path(home) for home in homes if os.path.isdir(home)]
 
@@ -120,7 +124,9 @@ class Planner:
         if self.overwrite:
             return PENDING, "--overwrite"
         stored, asked = _DEFAULTS | summary.options, self.options
-        if differing := [name for name in asked if name not in FURTHER_OUTPUTS and stored[name] != asked[name]]:
+        if differing := [
+            name for name in asked if name not in FURTHER_OUTPUTS and _differs(name, stored[name], asked[name])
+        ]:
             return OTHER_OPTIONS, f"made with another {', '.join(map(flag, differing))}: pass --overwrite to replace it"
         if summary.stacked_files > len(found.files):
             return OTHER_OPTIONS, "made from more files: pass --overwrite to replace it"
@@ -137,7 +143,7 @@ class Planner:
         """Whether a file that the results came from is different or gone, or a further one has arrived."""
         try:
             present = [*(file for path in paths for file in _standing_on(path)), *self.shared_inputs]
-            by_name = {os.path.basename(names.shown(file)): file for file in present}
+            by_name = {_base(names.shown(file)): file for file in present}
             remote = {(names.shown(file), names.query_digest(file)): file for file in present if names.is_remote(file)}
             for stamp in stamps:
                 then: str = stamp["path"]
@@ -148,12 +154,12 @@ class Planner:
                 elif os.path.exists(then):
                     now = then
                 else:  # The tree may have been moved or mounted elsewhere.
-                    now = by_name.get(os.path.basename(then), _moved(then, stamps, paths[0]))
-                if _unplaced(stamp_file(now)) != _unplaced(stamp):
+                    now = by_name.get(_base(then), _moved(then, stamps, paths[0]))
+                if not _are_alike(stamp_file(now), stamp):
                     return True
         except InputError:  # The run will name the cause.
             return True
-        return not by_name.keys() <= {os.path.basename(stamp["path"]) for stamp in stamps}
+        return not by_name.keys() <= {_base(stamp["path"]) for stamp in stamps}
 
 
 def _describes(summary: Summary, found: Found) -> bool:
@@ -168,7 +174,7 @@ def _is_of(summary: Summary, path: str) -> bool:
     then, path = summary.inputs[0], _main_file(path)
     if os.path.exists(then["path"]):
         return os.path.samefile(then["path"], path)
-    return _unplaced(then) == _unplaced(stamp_file(os.path.abspath(path)))  # The tree was moved.
+    return _are_alike(then, stamp_file(os.path.abspath(path)))  # The tree was moved.
 
 
 def _main_file(path: str) -> str:
@@ -181,7 +187,8 @@ def _main_file(path: str) -> str:
 
 def _moved(file: str, stamps: list[Stamp], path: str) -> str:
     """Where a file would be if it had moved along with the scene that is now at `path`."""
-    return os.path.join(os.path.dirname(_main_file(path)), os.path.relpath(file, os.path.dirname(stamps[0]["path"])))
+    steps = posixpath.relpath(f"/{file}", f"/{posixpath.dirname(stamps[0]['path'])}")  # They may be another system's.
+    return os.path.join(os.path.dirname(_main_file(path)), steps)
 
 
 def _standing_on(path: str) -> list[str]:
@@ -194,5 +201,29 @@ def _standing_on(path: str) -> list[str]:
     return [] if names.is_remote(whole) and not exists(whole) else [whole]
 
 
-def _unplaced(stamp: Stamp) -> Stamp:
-    return stamp | {"path": os.path.basename(stamp["path"])}
+def _base(path: str) -> str:
+    """Some systems find a sidecar under either letter case."""
+    return os.path.basename(path).lower()
+
+
+def _are_alike(first: Stamp, second: Stamp) -> bool:
+    """Whether two stamps are of one file, wherever it lay and whichever system looked at it."""
+    ours, theirs = (each | {"path": _base(each["path"]), "mtime_ns": None} for each in (first, second))
+    times = first.get("mtime_ns") or 0, second.get("mtime_ns") or 0
+    step = max(step for step in _CLOCK_STEPS for time in times if not time % step)
+    return ours == theirs and abs(times[0] - times[1]) < step
+
+
+def _differs(option: str, stored: Any, asked: Any) -> bool:
+    """A file is the same if its folder has only moved or is mounted elsewhere. Its stamp then tells if it changed."""
+    if option not in _FILE_OPTIONS or stored == asked:
+        return stored != asked
+    if isinstance(stored, list) and isinstance(asked, list) and len(stored) == len(asked):
+        return any(_differs(option, *pair) for pair in zip(stored, asked, strict=True))
+    if not (isinstance(stored, str) and isinstance(asked, str)):
+        return True
+    (then, name), (now, own) = os.path.split(stored), os.path.split(asked)
+    is_moved = "{" not in then and not os.path.exists(then) and not names.is_virtual(then)
+    return (
+        name != own or not os.path.isdir(now) or not (is_moved or (os.path.isdir(then) and os.path.samefile(then, now)))
+    )

@@ -22,7 +22,7 @@ from kmr.outputs.summary import CLOUDED, model_name, summary_name
 from kmr.pipeline.destination import open_destination
 from kmr.pipeline.request import Request
 from kmr.pipeline.running import segment_scene
-from kmr.platform.posix import is_open_for_writing
+from kmr.platform.system import is_open_for_writing
 from kmr.scene.area import OutsideError
 from kmr.sources.opening import product_driver
 from kmr.sources.source import ChangedError

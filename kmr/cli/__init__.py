@@ -5,15 +5,15 @@ import contextlib
 import gc
 import importlib
 import os
-import signal
 import sys
-from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 from kmr.errors import UsageError, one_line
 from kmr.platform.limits import OWN_PROCESS
+from kmr.platform.system import expand_wildcards
+from kmr.platform.terminal import exit_status_of, take_over_process
 from kmr.redaction import printable
 from kmr.version import __version__
 
@@ -48,7 +48,7 @@ class _Commands(click.Group):
         except click.UsageError as error:
             raise _Failure(error.format_message(), 2) from None
         except KeyboardInterrupt as stop:
-            raise _Failure("interrupted", 128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
+            raise _Failure("interrupted", exit_status_of(stop)) from None
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
@@ -63,27 +63,14 @@ def main() -> None:
     """Segment multispectral and hyperspectral rasters without training data, by K-Means Re-clustering."""
 
 
-def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
-    raise KeyboardInterrupt(number)
-
-
-def quieten_native_libraries() -> None:
-    """libtiff and HDF5 print their own lines about failures that kmr then reports. Python keeps the real stderr."""
-    if sys.stderr and not os.environ.get("KMR_TRACEBACK"):
-        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-
-
 def run() -> None:
     """`main`, for a process that is kmr's alone."""
     os.environ.update(OWN_PROCESS)
-    quieten_native_libraries()
-    signal.signal(signal.SIGTERM, _interrupt)
+    take_over_process(quietens_libraries=not os.environ.get("KMR_TRACEBACK"))
     # Imports make many objects and no garbage, so frequent collections only slow the start.
     gc.set_threshold(500_000)
     try:
-        main(prog_name="kmr")
+        main(expand_wildcards(sys.argv[1:]), prog_name="kmr")
     except SystemExit as done:
         # Python's own exit would take down every module and library in turn, which can be a tenth of a small run.
         atexit._run_exitfuncs()

@@ -21,7 +21,7 @@ _OTHERS = ("int8", "int32", "uint32", "int64", "uint64", "float64")
 )
 @shared.reporting
 def command(dtypes: tuple[str, ...], **settings: Any) -> None:
-    """Compile the kernels for this CPU ahead of a job, into KMR_CACHE_DIR or ~/.cache/kmr."""
+    """Compile the kernels for this CPU ahead of a job, into KMR_CACHE_DIR or the user's cache."""
     from kmr.kernels.toolchain.cache import cache_directory
     from kmr.precompile import precompile
 

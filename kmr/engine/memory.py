@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from kmr.errors import LimitError
-from kmr.platform.limits import address_space_limit, reserved_address_space
+from kmr.platform.limits import reserved_address_space
+from kmr.platform.system import address_space_limit
 
 MEGABYTE = 1 << 20
 Require = Callable[[int, str], None]

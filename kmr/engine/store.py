@@ -12,7 +12,7 @@ import numpy as np
 from kmr.arrays import Array
 from kmr.engine.memory import megabytes
 from kmr.errors import LimitError, OutputError
-from kmr.platform.posix import read_into, reserve_space, write_from
+from kmr.platform.system import read_into, reserve_space, write_from
 
 
 class _Spilled(NamedTuple):

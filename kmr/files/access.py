@@ -18,7 +18,7 @@ from kmr.files import names
 from kmr.files.gdal import gdal_session
 from kmr.files.remote import MissingError, NetworkFault, with_retries
 from kmr.platform.libgdal import libgdal
-from kmr.platform.posix import open_without_waiting, read_into
+from kmr.platform.system import open_without_waiting, read_into
 from kmr.redaction import without_secrets
 
 _SAMPLE_BYTES = 16_384

@@ -14,6 +14,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from kmr.errors import InputError, KmrError
 from kmr.platform.host import SharedSetting, ignoring_warnings
 from kmr.platform.libgdal import libgdal
+from kmr.platform.system import on_fork
 from kmr.redaction import without_secrets
 
 _SETTINGS = {
@@ -110,4 +111,4 @@ def _after_fork() -> None:
     _is_forked = True
 
 
-os.register_at_fork(after_in_child=_after_fork)
+on_fork(after_in_child=_after_fork)

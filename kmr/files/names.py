@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl
 
 from rasterio._path import _parse_path
 
+from kmr.platform.system import FORBIDDEN_IN_NAMES, slashed
 from kmr.redaction import without_secrets
 
 _URI = re.compile(r"(?:(?:https?|ftp|s3|gs|az|oss|file|zip|tar|gzip)\+?)+://")
@@ -84,8 +85,30 @@ def absolute(dataset: str) -> str:
         return dataset
     folder, base = os.path.split(outer)
     # abspath alone would cancel `link/..`, which leads somewhere else.
-    whole = os.path.join(os.path.realpath(folder), base) if ".." in folder.split("/") else outer
-    return with_part(dataset, outer, os.path.abspath(whole))
+    whole = os.path.join(os.path.realpath(folder), base) if ".." in slashed(folder).split("/") else outer
+    return with_part(dataset, outer, slashed(os.path.abspath(whole)))
+
+
+def real(path: str) -> str:
+    """A local path without links, as summaries record it."""
+    return slashed(os.path.realpath(path))
+
+
+def relative(path: str | os.PathLike, folder: str | os.PathLike) -> str:
+    return slashed(os.path.relpath(path, folder))
+
+
+def common_folder(folders: list[str]) -> str:
+    """Empty if there is none, as on several drives."""
+    try:
+        return os.path.commonpath(folders)
+    except ValueError:
+        return ""
+
+
+def allowed(name: str) -> str:
+    """With underscores for the characters that no file's name may have here."""
+    return name.translate(dict.fromkeys(map(ord, FORBIDDEN_IN_NAMES), "_"))
 
 
 def with_part(dataset: str, old: str, new: str) -> str:

@@ -18,9 +18,10 @@ from pathlib import Path
 
 from kmr.errors import OutputError
 from kmr.files.standins import literal_folder
-from kmr.platform.posix import flush, longest_name, try_lock
+from kmr.platform.system import flush, is_too_long, locked, move, obstacle_to_replacing, remove
 
 _LOCK, _JOURNAL = "lock", "journal"
+_LOCK_TRIES = 1000
 _STEM, _OTHER = "STEM", "FILE_"
 """Drafts go by these in place of the user's names, which a library might take for syntax."""
 _SIDECARS = {
@@ -56,7 +57,7 @@ class Publication:
         """Refuse now what `commit` could not or must not replace."""
         for name in names:
             path = self.folder / name
-            if len(os.fsencode(f"{name}.aux.xml")) > longest_name(self.folder):
+            if is_too_long(self.folder / f"{name}.aux.xml"):
                 raise OutputError(f"cannot write {path}: the name is too long")
             if not os.path.lexists(path):
                 continue
@@ -65,6 +66,7 @@ class Publication:
                 raise OutputError(f"cannot write {path}: it is a folder")
             if not self._overwrite and name not in self._earlier:
                 raise OutputError(f"{path} exists: pass --overwrite to replace it")
+            self._require_replaceable(name)
 
     def draft(self, name: str) -> Path:
         return self._drafts / (_STEM + name[len(self._stem) :] if name.startswith(self._stem) else _OTHER + name)
@@ -101,26 +103,28 @@ class Publication:
         outdated, kept = self._outdated(last), self.set_aside(last)
         for name in (*new, last):
             self._refuse_input(name)
+        for name in (*new, *outdated, last):
+            self._require_replaceable(name)
         if new or outdated:
             self.draft(_JOURNAL).write_text(json.dumps(sorted({*new, *self._earlier} - {last})))
         flush(*self._drafts.iterdir())
         for name in self._edited:  # Before the journal names them, after which a next run would replace them.
-            os.rename(self.folder / name, self.folder / kept[name])
+            move(self.folder / name, self.folder / kept[name])
         if new or outdated:
-            self.draft(_JOURNAL).replace(self._journal)
+            move(self.draft(_JOURNAL), self._journal)
             if os.path.lexists(self.folder / last):
-                (self.folder / last).unlink()
+                remove(self.folder / last)
                 flush(self._journal.parent, self.folder)
         for name in outdated:
             if name in kept:
-                os.rename(self.folder / name, self.folder / kept[name])
+                move(self.folder / name, self.folder / kept[name])
             else:
-                os.unlink(self.folder / name)
+                remove(self.folder / name)
         for name in new:
-            os.replace(self.draft(name), self.folder / name)
+            move(self.draft(name), self.folder / name)
         if new:
             flush(self.folder)
-        os.replace(self.draft(last), self.folder / last)
+        move(self.draft(last), self.folder / last)
         self._journal.unlink(missing_ok=True)
 
     def _outdated(self, last: str) -> list[str]:
@@ -136,6 +140,10 @@ class Publication:
     def _spare_name(self, name: str) -> str:
         spares = (f"{name}.old{number or ''}" for number in itertools.count())
         return next(spare for spare in spares if not os.path.lexists(self.folder / spare))
+
+    def _require_replaceable(self, name: str) -> None:
+        if obstacle := obstacle_to_replacing(self.folder / name):
+            raise OutputError(f"{self.folder / name} {obstacle}. Nothing was replaced")
 
     def _refuse_input(self, name: str) -> None:
         if _identity(self.folder / name) in self._inputs:
@@ -179,29 +187,26 @@ def writing(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _locked(staging: Path, subject: Path) -> Iterator[None]:
-    path = staging / _LOCK
     staging.parent.mkdir(parents=True, exist_ok=True)
-    while True:
-        with contextlib.suppress(FileExistsError):
-            staging.mkdir()
-        try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        except FileNotFoundError:  # The last holder has just removed the folder.
-            continue
-        try:
-            if not try_lock(descriptor):
-                raise BusyError(f"another kmr run is writing {subject}")
-            if _identity(path) != _identity(descriptor):
-                continue
+    with contextlib.ExitStack() as stack:
+        stack.callback(_remove_if_empty, staging)
+        for tries_left in range(_LOCK_TRIES, -1, -1):
+            with contextlib.suppress(FileExistsError):
+                staging.mkdir()
             try:
-                yield
-            finally:
-                path.unlink(missing_ok=True)
-            return
-        finally:
-            os.close(descriptor)
-            with contextlib.suppress(OSError):
-                staging.rmdir()
+                stack.enter_context(locked(staging / _LOCK))
+                break
+            except FileNotFoundError:  # The last holder has just removed it, unless the path is too long.
+                if not tries_left:
+                    raise
+            except BlockingIOError:
+                raise BusyError(f"another kmr run is writing {subject}") from None
+        yield
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def _clear_drafts(staging: Path) -> None:
@@ -210,7 +215,7 @@ def _clear_drafts(staging: Path) -> None:
             shutil.rmtree(entry, ignore_errors=True)
 
 
-def _identity(file: str | Path | int) -> tuple[int, int] | None:
+def _identity(file: str | Path) -> tuple[int, int] | None:
     try:
         status = os.stat(file)
     except OSError:

@@ -8,6 +8,7 @@ from kmr.errors import IncompleteError, InputError
 from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.remote import forget
+from kmr.platform.system import slashed
 
 _APPENDED = (".aux.xml", ".msk", ".hdr")
 _REPLACING = (".hdr", ".wld", ".prj", ".aux", ".rpb", "_rpc.txt", ".tab")
@@ -26,7 +27,13 @@ def sidecars(file: str) -> list[str]:
         pairs += [(base, end.upper()) for base, end in pairs]
     candidates = dict.fromkeys(base + end + query for base, end in pairs)
     is_there = exists if file.startswith("/vsi") else os.path.exists
-    return [name for name in candidates if name != file and is_there(name)]
+    found = [name for name in candidates if name != file and is_there(name)]
+    # Where letter case does not count, each file is found under both of its names.
+    return [name for n, name in enumerate(found) if not any(_is_alias(name, other) for other in (file, *found[:n]))]
+
+
+def _is_alias(name: str, other: str) -> bool:
+    return name.lower() == other.lower() and os.path.exists(name) and os.path.samefile(name, other)
 
 
 def vrt_sources(file: str) -> list[tuple[str, bool]]:
@@ -45,7 +52,7 @@ def vrt_sources(file: str) -> list[tuple[str, bool]]:
             source = str(element.text).strip()
             if {key.lower(): value for key, value in element.items()}.get("relativetovrt") == "1":
                 own = names.file_of(source)
-                source = names.with_part(source, own, os.path.join(folder, own))
+                source = names.with_part(source, own, slashed(os.path.join(folder, own)))
             found[names.absolute(source)] = parent.get("subClass") != "VRTRawRasterBand"
     return list(found.items())
 

@@ -19,6 +19,7 @@ from kmr.files import names
 from kmr.files.access import open_file, read_in_parts
 from kmr.files.sidecars import sidecars
 from kmr.files.stamps import stamp_file
+from kmr.platform.system import is_never_a_uri, make_link, on_fork, slashed
 
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _NOT_LITERAL = re.compile("[!;?\t\r\n\ud800-\udfff]")
@@ -41,7 +42,7 @@ class _StandIn:
     def _copy(self, outer: str, folder: str) -> str:
         copies = {}
         for file in (outer, *sidecars(outer)):
-            copies[file] = os.path.join(folder, os.path.basename(names.shown(file)) or "scene")
+            copies[file] = slashed(os.path.join(folder, names.allowed(os.path.basename(names.shown(file))) or "scene"))
             with open_file(file) as source, open(copies[file], "wb") as target:
                 target.writelines(read_in_parts(source))
         self.originals = {copy: file for file, copy in reversed(copies.items())}
@@ -50,14 +51,14 @@ class _StandIn:
     def _link(self, outer: str, folder: str) -> str:
         parent, base = os.path.split(outer)
         link = os.path.join(folder, "folder")
-        os.symlink(parent, link)
+        make_link(parent, link)
         self.originals = {link: parent}
         if not _NOT_UTF8.search(base):
             return os.path.join(link, base)
         stem = os.path.splitext(base)[0]
         for sibling in sorted((name for name in os.listdir(parent) if name.startswith(stem)), reverse=True):
             alias = os.path.join(folder, "scene" + sibling[len(stem) :].encode(errors="backslashreplace").decode())
-            os.symlink(os.path.join(link, sibling), alias)
+            make_link(os.path.join(link, sibling), alias)
             self.originals[alias] = os.path.join(parent, sibling)
         return next(alias for alias, original in self.originals.items() if original == outer)
 
@@ -106,7 +107,7 @@ def _unlock() -> None:
     _copying = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_unlock)
+on_fork(after_in_child=_unlock)
 
 
 def _remove(folder: str, owner: int) -> None:
@@ -118,10 +119,10 @@ def _remove(folder: str, owner: int) -> None:
 def literal_folder(folder: Path) -> Iterator[Path]:
     """The folder, under a name that every library takes as it stands."""
     folder = folder.absolute()
-    if not _NOT_LITERAL.search(str(folder)):
+    if is_never_a_uri(str(folder)) or not _NOT_LITERAL.search(str(folder)):
         yield folder
         return
     parent = "/tmp" if _NOT_LITERAL.search(tempfile.gettempdir()) else None
     with tempfile.TemporaryDirectory(prefix="kmr-", dir=parent) as scratch:
-        os.symlink(folder, Path(scratch, "folder"))
+        make_link(folder, Path(scratch, "folder"))
         yield Path(scratch, "folder")

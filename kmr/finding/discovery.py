@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from kmr.files.sidecars import files_behind, is_vrt
 from kmr.finding.recognition import Recogniser
 from kmr.finding.searching import expand
 from kmr.finding.stacks import group_stacks
+from kmr.platform.system import slashed
 from kmr.scene.masks import is_template, name_for, split_values
 from kmr.sources.formats import envi
 from kmr.sources.opening import product_driver
@@ -61,7 +63,7 @@ def find_scenes(
     mask_names = [split_values(mask)[0] for mask in masks if isinstance(mask, str)]
     seen |= set(map(_identity, mask_names))
     roots, keys = _search(inputs, recursive, out, recogniser, seen)
-    top, stems = os.path.commonpath(roots) if roots else "", {path: _stem(path) for path in keys}
+    top, stems = names.common_folder(roots), {path: _stem(path) for path in keys}
     # A mask of each scene's own may lie among the scenes.
     owned = (
         name_for(name, names.identity(path), stems[path]) for name in mask_names if is_template(name) for path in keys
@@ -93,7 +95,7 @@ def _search(
                 roots.append(os.path.dirname(os.path.abspath(path)))
             if scene and (identity := _identity(scene)) not in seen:
                 seen.add(identity)
-                keys[scene] = named_key(scene) if root is None else os.path.relpath(scene, root)
+                keys[scene] = named_key(scene) if root is None else names.relative(scene, root)
         if root is not None:
             roots.append(os.path.abspath(root))
     if has_named and not has_searched and not keys:
@@ -108,7 +110,7 @@ def _grouped(keys: dict[str, str], stems: dict[str, str], stack: bool) -> list[t
     ]
     if stack:
         groups += [
-            (files, name or "stack", os.path.join(os.path.dirname(keys[files[0]]), name))
+            (files, name or "stack", posixpath.join(posixpath.dirname(keys[files[0]]), name))
             for files, name in group_stacks({path: stems[path] for path in keys if not product_driver(path)})
         ]
     return groups
@@ -125,14 +127,14 @@ def input_files(scenes: Iterable[Found]) -> Iterable[str]:
 
 
 def _identity(path: str) -> str:
-    return os.path.realpath(path) if os.path.exists(path) else names.identity(path)
+    return names.real(path) if os.path.exists(path) else names.identity(path)
 
 
 def named_key(path: str) -> str:
     """The same from any working folder. A URL that ends in a file's name counts without its query, signed or not."""
     if os.path.lexists(path):
-        folder, name = os.path.split(path.rstrip("/"))
-        return os.path.join(os.path.realpath(folder), name)
+        folder, name = os.path.split(slashed(path).rstrip("/"))
+        return posixpath.join(names.real(folder), name)
     whole = names.absolute(path)
     return names.shown(whole) if envi.has_own_format(names.file_of(whole)) else names.identity(path)
 

@@ -3,19 +3,26 @@
 import glob
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 from kmr.errors import InputError
-from kmr.files.documents import read_text
+from kmr.files.documents import decoded, read_text
 from kmr.files.names import file_of, is_virtual
+from kmr.platform.system import slashed
 from kmr.sources.opening import product_driver
+
+_SYSTEMS_OWN = "lost+found", "System Volume Information"
 
 
 def read_list(path: str) -> list[str]:
     """A path or a glob per line. Relative ones are tried from the working folder, then from the list's."""
     entries = []
-    for line in read_text("/dev/stdin" if path == "-" else path, errors="surrogateescape").split("\n"):
+    text = (
+        decoded(sys.stdin.buffer, "the list", "surrogateescape") if path == "-" else read_text(path, "surrogateescape")
+    )
+    for line in text.split("\n"):
         entry = line.strip()
         if not os.path.lexists(entry):
             entry = re.sub(r"""^(["'])(.*)\1$""", r"\2", entry.rstrip(",;\t "))
@@ -48,7 +55,7 @@ def is_folder_scene(path: str) -> bool:
 
 def _matches(pattern: str) -> Iterator[str]:
     """As `glob` with `**`, which would itself follow links that form loops almost for ever."""
-    parts = pattern.split("/")
+    parts = slashed(pattern).split("/")
     if "**" not in parts:
         yield from glob.iglob(pattern)
         return
@@ -74,15 +81,19 @@ def _folders(top: str, recursive: bool, visited: set[str]) -> Iterator[str]:
 
 def _files(folder: str) -> list[str]:
     if not _is_readable(folder):
-        return [] if os.path.basename(folder) == "lost+found" else [os.path.join(folder, "*.tif")]  # To fail by name.
+        return [] if os.path.basename(folder) in _SYSTEMS_OWN else [os.path.join(folder, "*.tif")]  # To fail by name.
     return [entry.path for entry in _entries(folder) if not entry.is_dir() or is_folder_scene(entry.path)]
 
 
 def _entries(folder: str) -> list[os.DirEntry]:
     """Hidden names are passed over: rsync's partial files and kmr's drafts are among them."""
-    entries = (entry for entry in os.scandir(folder) if not entry.name.startswith("."))
+    entries = (entry for entry in os.scandir(folder) if not entry.name.startswith((".", "$RECYCLE.BIN")))
     return sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name))
 
 
 def _is_readable(folder: str) -> bool:
-    return os.access(folder, os.R_OK | os.X_OK)
+    try:
+        os.scandir(folder).close()  # On Windows, `os.access` allows any folder.
+    except PermissionError:
+        return False
+    return os.access(folder, os.X_OK)

@@ -33,14 +33,15 @@ def find_series(
     by_folder: dict[str, list[Found]] = defaultdict(list)
     for scene in find_scenes(searched, recursive, exclude, out, masks=masks):
         by_folder[os.path.dirname(os.path.abspath(scene.path)) if os.path.exists(scene.path) else ""].append(scene)
-    top = os.path.commonpath([os.path.dirname(folder) for folder in by_folder if folder] or ["/"])
+    top = names.common_folder([os.path.dirname(folder) for folder in by_folder if folder])
     for folder, scenes in by_folder.items():
         paths = tuple(scene.path for scene in scenes)
         if not folder or (len(paths) == 1 and paths[0] in inputs):
             found += scenes
             continue
         is_whole = len(paths) == len(find_scenes([folder], False, exclude, out, masks=masks))
-        stems, key = stem_choices(folder, os.path.basename(folder) or "series"), os.path.relpath(folder, top)
+        stems = stem_choices(folder, os.path.basename(folder) or "series")
+        key = names.relative(folder, top) if top else names.real(folder)
         found.append(Found((folder,) if is_whole else paths, folder_under(top, folder), stems, 0, key, paths))
     return sorted(found, key=lambda series: series.path)
 

@@ -262,7 +262,7 @@ def _finish_envi(path: Path, legend: Legend | None) -> None:
                 "class lookup": f"{{{', '.join(str(part) for rgb in legend.colours for part in rgb)}}}",
             }
         )
-    path.with_suffix(".hdr").write_text(header.text(), encoding="utf-8")
+    path.with_suffix(".hdr").write_bytes(header.text().encode())
     sidecar = Path(f"{path}.aux.xml")
     if sidecar.exists():
         # GDAL copies the header into its sidecar, where the copy would outlive any edit.

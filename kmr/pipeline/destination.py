@@ -73,7 +73,7 @@ class Destination:
             notes.append(f"{old} {cause}, so it is now named {new}")
         checks = {each: check_of(self.publication.draft(each)) for each in drafted}
         summary = replace(summary, notes=notes, outputs=[*drafted, name], output_checks=checks)
-        self.publication.draft(name).write_text(to_json(summary.to_dict()))
+        self.publication.draft(name).write_bytes(to_json(summary.to_dict()).encode())
         self.publication.commit(name)
         return summary
 

@@ -1,5 +1,6 @@
 """A result as the objects that notebooks work with. Each function loads only the libraries that it needs."""
 
+import os
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -114,7 +115,7 @@ def plot_classes(result: Maps, axes: Any) -> Any:
 
         axes = pyplot.figure(figsize=(9, 6), layout="constrained").subplots()
     step = -(-max(result.classes.shape) // _PLOT_PIXELS)
-    picture, title = result.legend.rgba[result.classes[::step, ::step]], result.record.scene.rpartition("/")[2]
+    picture, title = result.legend.rgba[result.classes[::step, ::step]], os.path.basename(result.record.scene)
     MapPanels(result.grid).show(axes, picture, result.grid.cols, title)
     add_legend(axes, result.legend, result.record.class_pixels)
     return axes

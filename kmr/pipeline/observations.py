@@ -11,6 +11,7 @@ from kmr.files import names
 from kmr.finding.discovery import find_scenes
 from kmr.finding.searching import is_folder_scene
 from kmr.finding.series import is_json, json_stem
+from kmr.platform.system import slashed
 from kmr.scene.dates import Dated
 from kmr.sources.band_names import name_in_file
 from kmr.sources.dates import date_in, dates_in
@@ -60,7 +61,7 @@ def _is_folder(path: str) -> bool:
 def _dates(origins: Sequence[Origin]) -> list[datetime.date]:
     """From metadata, or else from names. A folder's name counts only where the scenes do not all share it."""
     stated = [date_in(origin.date or (origin.product or {}).get("date") or "") for origin in origins]
-    paths = [origin.name for origin in origins]
+    paths = [slashed(origin.name) for origin in origins]
     shared = min(paths).rpartition("/")[0] if len(set(paths)) > 1 else ""
     while shared and not all(path.startswith(f"{shared}/") for path in paths):
         shared = shared.rpartition("/")[0]

@@ -227,7 +227,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _recorded(given: Any, found: "Vectors | None") -> str | None:
-    return os.path.realpath(given) if isinstance(given, str) else found.digest() if found else None
+    return names.real(given) if isinstance(given, str) else found.digest() if found else None
 
 
 def _require_extras(options: Options, resources: Resources) -> None:

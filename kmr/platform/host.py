@@ -1,11 +1,12 @@
 """Share a process with a host program: what kmr changes, it puts back, however its calls overlap on threads."""
 
 import contextlib
-import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from kmr.platform.system import on_fork
 
 
 class SharedSetting:
@@ -19,7 +20,7 @@ class SharedSetting:
         self._lock = threading.Lock()
         self._wanted: list[Any] = []
         self._hosts_value: Any = None
-        os.register_at_fork(after_in_child=self._forget_other_threads)
+        on_fork(after_in_child=self._forget_other_threads)
 
     @contextlib.contextmanager
     def set_to(self, value: Any) -> Iterator[None]:

@@ -1,11 +1,12 @@
 """The functions of GDAL's C API that rasterio does not wrap, from the copy of GDAL that rasterio has loaded."""
 
-import ctypes
 import functools
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import rasterio._base
+
+from kmr.platform.system import linked_gdal
 
 _SIGNATURES = {
     "CPLErrorReset": (None,),
@@ -40,7 +41,7 @@ _SIGNATURES = {
 
 @functools.cache
 def libgdal() -> Any:
-    library = ctypes.CDLL(rasterio._base.__file__)
+    library = linked_gdal(rasterio._base.__file__)
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments

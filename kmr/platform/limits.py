@@ -2,11 +2,13 @@
 
 import contextlib
 import math
+import mmap
 import os
 import re
-import resource
 from collections.abc import Iterator
 from pathlib import Path
+
+from kmr.platform.system import machine_memory
 
 _CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 _MEGABYTE = 1 << 20
@@ -27,7 +29,7 @@ def available_threads(root: Path = Path("/")) -> int:
 
 def available_memory(root: Path = Path("/")) -> int:
     """Bytes: the least of the job's limits and of what the machine has free, shared among the tasks of an `srun`."""
-    shared = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    shared = [machine_memory()]
     shared += [int(line.split()[1]) * 1024 for line in _lines(root / "proc/meminfo") if line.startswith("MemAvailable")]
     own: list[int] = []
     for group in _cgroups(root, "memory"):
@@ -40,16 +42,10 @@ def available_memory(root: Path = Path("/")) -> int:
     return min([min(shared) // _tasks_on_node(), *own])
 
 
-def address_space_limit() -> int | None:
-    """What `ulimit -v` or `ulimit -d` allows. Mapped files and reserved stacks count against it."""
-    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
-
-
 def reserved_address_space() -> int:
     """Bytes that count against `address_space_limit` but hold no memory, such as libraries that are only mapped."""
     words = " ".join(_lines(Path("/proc/self/statm"))).split()
-    return (int(words[0]) - int(words[1])) * os.sysconf("SC_PAGE_SIZE") if words else 0
+    return (int(words[0]) - int(words[1])) * mmap.PAGESIZE if words else 0
 
 
 def _scheduler_cores() -> int | None:

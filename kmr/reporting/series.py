@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kmr.errors import InputError, listed
+from kmr.files.names import relative
 from kmr.model.legend import Legend
 from kmr.model.model import Model
 from kmr.outputs.summary import Summary, damaged_summary, model_name, summary_name
@@ -69,7 +70,7 @@ def _finished(path: Path, summary: Summary, root: Path) -> Finished:
         date, legend = date_in((summary.product or {}).get("date") or ""), summary.legend
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged_summary(path, error) from error
-    name = os.path.relpath(path.with_name(stem), root)
+    name = relative(path.with_name(stem), root)
     return Finished(name, date, classes, legend_id, legend, summary, (str(path), *classes.files))
 
 

@@ -12,6 +12,7 @@ from kmr.arrays import Array
 from kmr.errors import IncompleteError, InputError, UsageError
 from kmr.files import names
 from kmr.options import Options
+from kmr.platform.system import slashed
 from kmr.scene.scene import Scene
 from kmr.sources.band_names import bands_named
 from kmr.sources.bands import Band
@@ -63,11 +64,11 @@ class MaskFile(NamedTuple):
 
     def record(self) -> str:
         """For a summary: the same from any working folder."""
-        name = names.shown(self.source) if isinstance(self.source, str) else ""
+        name = slashed(names.shown(self.source)) if isinstance(self.source, str) else ""
         if self.shared:
             origin = self.shared.raster.origin
             is_local = origin.files and os.path.exists(origin.files[0])
-            name = os.path.realpath(origin.files[0]) if is_local else origin.identity or origin.name
+            name = names.real(origin.files[0]) if is_local else origin.identity or origin.name
         return f"{name}:{','.join(f'{value:g}' for value in self.values)}" if self.values else name
 
     def applied_to(self, scene: Scene, source: Source, options: Options) -> Scene:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -52,7 +53,7 @@ def date_in(name: str) -> str | None:
 
 def _readings(name: str) -> dict[str, str]:
     """The most exact date in a path, and of those the nearest its end. Its key is what comes first, if that is open."""
-    base = name.rpartition("/")[2]
+    base = os.path.basename(name)
     for form in _FORMS:
         pattern = re.compile(rf"(?<!\d){form}(?!\d)", re.IGNORECASE)
         for match in (*pattern.finditer(base), *reversed(list(pattern.finditer(name)))):

@@ -4,6 +4,7 @@ import os
 import re
 
 from kmr.files import names
+from kmr.platform.system import slashed
 from kmr.sources.formats import envi
 
 
@@ -17,6 +18,6 @@ def is_named_whole(data: str, header: str) -> bool:
 def dataset_stem(name: str, is_whole: bool = False) -> str:
     """The STEM of a dataset's outputs: its file's, followed by the name of any subdataset."""
     file = names.file_of(name)
-    base = os.path.basename(names.shown(file).rstrip("/")).removesuffix(".gz")
+    base = names.allowed(os.path.basename(slashed(names.shown(file)).rstrip("/"))).removesuffix(".gz")
     variable = "" if name.startswith("vrt://") else re.sub(r"[^\w.-]+", "_", name.rpartition(file)[2]).strip("_")
     return (base if is_whole else os.path.splitext(base)[0]) + (f"_{variable}" if variable else "")

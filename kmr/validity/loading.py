@@ -20,8 +20,7 @@ from kmr.engine.store import SpillingStore
 from kmr.engine.threads import Threads
 from kmr.errors import InputError
 from kmr.files.access import LocalFile
-from kmr.platform.limits import address_space_limit
-from kmr.platform.posix import read_into
+from kmr.platform.system import address_space_limit, read_into
 from kmr.sources.formats.raw import Layout
 from kmr.sources.readers.array import ArrayReader
 from kmr.sources.readers.raw import RawReader

@@ -117,6 +117,8 @@ def loading_need(scene: Scene) -> Need:
 
 def require_visible(files: Iterable[str]) -> None:
     """On a Dask worker, for files that the client has seen."""
+    import socket
+
     for file in files:
         if not is_remote(file) and not os.path.exists(file):
-            raise InputError(f"the Dask worker on {os.uname().nodename} cannot see {file}: put it on a shared disk")
+            raise InputError(f"the Dask worker on {socket.gethostname()} cannot see {file}: put it on a shared disk")

@@ -6,7 +6,6 @@ import hashlib
 import json
 import math
 import re
-import shlex
 import zlib
 from importlib import resources
 from typing import Any
@@ -21,6 +20,7 @@ from kmr.options import FIT_OPTIONS, Options
 from kmr.outputs.pages import html_page
 from kmr.outputs.profiles import profiles_of
 from kmr.parsing import flag
+from kmr.platform.system import command_line
 from kmr.scene.pixel_areas import PixelAreas
 from kmr.viewing.chips import chip_side
 from kmr.viewing.imagery import Pictures
@@ -71,7 +71,7 @@ def _page_data(stored: Stored, pictures: Pictures, notes: list[str]) -> dict[str
         },
         "model": model and _around_the_legend(model),
         "legendName": f"{name}_legend.json",
-        "command": shlex.join(_command(stored, f"{name}_legend.json", f"{name}_named")),
+        "command": command_line(_command(stored, f"{name}_legend.json", f"{name}_named")),
         "values": _packed(pictures.measured.thumbnail),
         "borders": None if pictures.borders is None else _packed(pictures.borders),
         "images": pictures.images,

@@ -3,13 +3,14 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import (
+posix_only,     IS_WINDOWS,
     KMR,
     assert_refused,
     batch,
@@ -53,12 +54,13 @@ def test_each_scene_is_found_once_and_mirrored(tmp_path, cube):
     write_raster(root / "soil_classes.tif", cube)
     for name in ("notes.txt", "a.tif.ovr", ".b.tif.Xy12", "c.tif.part", "log.dat"):
         (root / name).write_text("no scene")
-    (root / "2020/loop").symlink_to(root)
+    if not IS_WINDOWS:
+        (root / "2020/loop").symlink_to(root)
     for expected in ("done", "skipped"):
         result = invoke("batch", root, *root.glob("a.*"), "-r", "-o", root, "--json")
         scenes = json.loads(result.stdout)["scenes"]
         assert {scene["status"] for scene in scenes} == {expected}
-        assert [os.path.relpath(s["output"], root) for s in scenes] == [
+        assert [Path(s["output"]).relative_to(root).as_posix() for s in scenes] == [
             "2020/a",
             "a_img",
             "a_tif",
@@ -125,6 +127,7 @@ sys.addaudithook(hook)
 """
 
 
+@posix_only
 def test_a_native_crash_costs_one_scene(inbox, out, tmp_path):
     shutil.copy2(inbox / "s00.tif", inbox / "crash.tif")
     (tmp_path / "sitecustomize.py").write_text(CRASH_ON_OPEN)
@@ -173,13 +176,13 @@ def test_overlapping_runs(inbox, out):
     assert_complete(inbox, out)
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_kill_and_resume(inbox, out, number):
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+def test_kill_and_resume(inbox, out, stop):
     for seed in range(12, 60):
         write_raster(inbox / f"s{seed}.tif", make_cube(seed=seed))
     process = start(inbox, "-o", out)
     wait_until(lambda: any(out.glob("*_summary.json")))
-    process.send_signal(number)
+    getattr(process, stop)()
     process.communicate()
     assert set(batch(inbox, "-o", out).values()) == {"done", "skipped"}
     assert_complete(inbox, out)

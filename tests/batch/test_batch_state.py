@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
-from support import batch, invoke, make_cube, read_json, read_map, settled, write_envi, write_raster
+from support import batch, invoke, make_cube, posix_only, read_json, read_map, settled, write_envi, write_raster
 
 import kmr
 
@@ -241,6 +241,7 @@ def test_a_batch_finds_what_segment_reads(tmp_path, out):
     assert list(batch(inbox, "-o", out, "--dry-run")) == ["a.lan", *formats]
 
 
+@posix_only
 def test_a_search_cannot_hang(tmp_path, cube, out):
     inbox = write_raster(tmp_path / "in/deep/a.tif", cube).parent.parent
     for name in ("q.hdr", "r.tif", "s"):

@@ -10,7 +10,7 @@ import matplotlib
 import pyogrio
 import pytest
 from rasterio.env import get_gdal_config
-from support import assert_same_maps, make_cube, write_raster
+from support import assert_same_maps, make_cube, posix_only, write_raster
 
 import kmr
 from kmr.platform.host import ignoring_warnings
@@ -63,6 +63,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
+@posix_only
 def test_a_forked_child_can_segment(server, out, is_remote):
     path = write_raster(server.folder / "a.tif", make_cube(3, 600, 600), compress="lzw", tiled=True)
     subprocess.run([sys.executable, "-c", FORK, f"{server.url}/a.tif" if is_remote else path, out], check=True)

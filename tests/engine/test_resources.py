@@ -1,10 +1,8 @@
 """The same maps within any resources, and defaults that follow the job's grant."""
 
-import functools
 import json
 import os
 import re
-import resource
 import subprocess
 import sys
 from unittest import mock
@@ -18,8 +16,10 @@ from support import (
     assert_refused,
     assert_same_maps,
     invoke,
+    limited,
     make_cube,
     make_mixtures,
+    posix_only,
     room_for,
     run,
     sketching,
@@ -198,6 +198,7 @@ def test_the_tasks_of_an_srun_share_their_node(machine, monkeypatch):
         assert machine({}) == (8 // tasks, (1200 << 20) // tasks)
 
 
+@posix_only
 def test_the_pbs_script_finds_the_submitters_kmr_and_folder(tmp_path, cube):
     for number in range(2):
         write_raster(tmp_path / f"in/{number}.tif", cube)
@@ -208,13 +209,13 @@ def test_the_pbs_script_finds_the_submitters_kmr_and_folder(tmp_path, cube):
 
 
 @pytest.mark.parametrize("options", [["--memory", "500MB"], [], ["--table", "--polygons", "--preview", "--threads", 8]])
+@posix_only
 def test_a_file_larger_than_the_address_space(tmp_path, out, options):
     header = write_envi(tmp_path / "a.img", make_cube(4, 40, 9000, "float64"))
     header.write_text(header.read_text().replace("lines = 40", "lines = 5000"))
     os.truncate(tmp_path / "a.img", 4 * 5000 * 9000 * 8)
     limit = (1700 if "--polygons" in options else 1100) << 20
-    limiting = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (limit, limit))
-    result = run("segment", header, "-o", out, "--json", "-q", "-k", 2, *options, preexec_fn=limiting)
+    result = run("segment", header, "-o", out, "--json", "-q", "-k", 2, *options, preexec_fn=limited("AS", limit))
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["valid_pixels"] == 160 * 9000
 

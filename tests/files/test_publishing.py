@@ -1,14 +1,24 @@
 """No failure leaves a partial file under a final name, or a mix that looks finished."""
 
-import functools
 import os
-import resource
 import signal
 import subprocess
 import sys
 
 import pytest
-from support import KMR, assert_refused, invoke, make_cube, read_json, read_map, run, wait_until, write_raster
+from support import (
+    KMR,
+    assert_refused,
+    invoke,
+    limited,
+    make_cube,
+    posix_only,
+    read_json,
+    read_map,
+    run,
+    wait_until,
+    write_raster,
+)
 
 import kmr
 from kmr.files.publish import publishing
@@ -57,6 +67,7 @@ def test_the_destination_is_checked_first(scene, out):
         (900_000, ["--polygons"]),
     ],
 )
+@posix_only
 def test_a_full_disk_changes_nothing(tmp_path, out, limit, options):
     scene = write_raster(tmp_path / "a.tif", make_cube(2, 600, 600))
     kmr.segment(scene, out, k=2)
@@ -68,7 +79,7 @@ def test_a_full_disk_changes_nothing(tmp_path, out, limit, options):
         out,
         "--overwrite",
         *options,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        preexec_fn=limited("FSIZE", limit),
     )
     assert_refused(result, 1, "writ")
     assert contents(out) == before
@@ -104,6 +115,7 @@ def test_a_kill_at_any_step_of_publishing(scene, out):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@posix_only
 def test_signals_leave_nothing(tmp_path, out, number):
     scene = write_raster(tmp_path / "a.tif", make_cube(6, 900, 900))
     command = [*KMR, "segment", scene, "-o", out, "--restarts", "1000", "--convergence", "0"]
@@ -149,6 +161,7 @@ def test_stale_sidecars_are_set_aside_and_never_lost(scene, out):
     }
 
 
+@posix_only
 def test_each_step_is_on_the_disk_before_the_next(scene, out, monkeypatch):
     kmr.segment(scene, out, table=True)
     events = []
@@ -168,12 +181,12 @@ def test_each_step_is_on_the_disk_before_the_next(scene, out, monkeypatch):
     assert max(placed) < folder_flushes[1] < events.index(("place", summary))
 
 
+@posix_only
 def test_polygons_are_never_published_without_their_index(tmp_path, out):
     scene = write_raster(tmp_path / "a.tif", make_cube(2, 200, 200))
     size = kmr.segment(scene, tmp_path / "whole", polygons=True).files[3].stat().st_size
     for limit in (size - 4096, size - 60_000):
-        limiting = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
-        assert_refused(run("segment", scene, "-o", out, "--polygons", preexec_fn=limiting), 1, "gpkg")
+        assert_refused(run("segment", scene, "-o", out, "--polygons", preexec_fn=limited("FSIZE", limit)), 1, "gpkg")
         assert not os.listdir(out)
 
 

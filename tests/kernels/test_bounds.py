@@ -23,4 +23,4 @@ def test_in_a_checked_build(module):
 @pytest.mark.parametrize(("size", "is_stray"), [(4, False), (5, True)])
 def test_a_checked_build_traps(size, is_stray):
     code = f"import numpy, kmr.kernels; kmr.kernels.number_sets(numpy.arange(9)[:4], {size})"
-    assert (subprocess.call([sys.executable, "-c", code], env=CHECKED) < 0) == is_stray
+    assert (subprocess.call([sys.executable, "-c", code], env=CHECKED) not in (0, 1)) == is_stray

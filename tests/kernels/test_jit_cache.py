@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import posix_only
 
 from kmr.kernels.toolchain import building, cache
 
@@ -66,10 +67,12 @@ def test_no_writable_cache_and_no_home(compiled, tmp_path, monkeypatch):
     assert compiled() and compiled()
     monkeypatch.delenv("KMR_CACHE_DIR")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.delenv("LOCALAPPDATA", raising=False)
     monkeypatch.setattr("os.path.expanduser", lambda path: path)
     assert cache.cache_directory() is None and compiled()
 
 
+@posix_only
 def test_only_its_owner_can_write_to_the_cache(compiled, tmp_path, monkeypatch):
     monkeypatch.setenv("KMR_CACHE_DIR", str(tmp_path / "new/cache"))
     umask = os.umask(0)

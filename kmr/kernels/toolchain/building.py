@@ -5,15 +5,14 @@ process of its own it has kmr's, and its memory goes back to the job when it end
 """
 
 import atexit
-import contextlib
 import os
 import pickle
 import subprocess
-import sys
 
 from kmr.errors import KmrError
+from kmr.platform.processes import send, start_child, stop_children
+from kmr.platform.system import on_fork
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from kmr.kernels.toolchain.serving import serve; serve()"
 _SETTINGS = {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1"}
 """Numba need not optimise, since `compiler` does."""
 FEATURES_VARIABLE = "KMR_TARGET_FEATURES"
@@ -27,11 +26,10 @@ def build(module: str, name: str, signature: tuple, cpu: tuple[str, str]) -> byt
     for _ in range(2):  # The child may have ended for lack of work.
         _child = _child or _start(cpu[1])
         try:
-            assert _child.stdin and _child.stdout
-            _child.stdin.write(pickle.dumps((module, name, signature, cpu)))
-            _child.stdin.flush()
+            assert _child.stdout
+            send(_child.stdin, (module, name, signature, cpu))
             reply = pickle.load(_child.stdout)
-        except (EOFError, BrokenPipeError):
+        except EOFError:
             _stop()
             continue
         except BaseException:
@@ -46,9 +44,8 @@ def build(module: str, name: str, signature: tuple, cpu: tuple[str, str]) -> byt
 def _start(features: str) -> subprocess.Popen:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     environment |= _SETTINGS | {FEATURES_VARIABLE: features}
-    command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
     # From the root, since Numba would read a settings file in the working folder.
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, cwd="/")
+    return start_child("kmr.kernels.toolchain.serving", environment, "/")
 
 
 @atexit.register
@@ -57,8 +54,7 @@ def _stop() -> None:
     child, _child = _child, None
     if child:
         child.kill()
-        with contextlib.suppress(BrokenPipeError), child:
-            pass
+        stop_children(child)
 
 
 def _disown() -> None:
@@ -68,4 +64,4 @@ def _disown() -> None:
     _child = None
 
 
-os.register_at_fork(after_in_child=_disown)
+on_fork(after_in_child=_disown)

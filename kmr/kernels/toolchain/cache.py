@@ -14,7 +14,6 @@ import functools
 import hashlib
 import operator
 import os
-import stat
 import threading
 from array import array
 from collections.abc import Callable
@@ -25,13 +24,15 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+from kmr.platform.system import is_anyones_to_write, on_fork, users_cache, write_privately
+
 T = TypeVar("T", bound=tuple)
 _DIGEST_BYTES = 32
 _OBJECT_HEAD = object.__basicsize__
 """In NumPy's C interface, an array's data pointer comes right after this. Asking for it would take far longer."""
 _loading = threading.Lock()
 # A fork in the middle of a load would leave the child with this lock, and LLVM's, held for ever.
-os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
+on_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 class Kernel:
@@ -105,7 +106,7 @@ def cache_directory() -> Path | None:
     """Where machine code is kept. Never a shared temporary folder: whoever can write here can run code as us."""
     if chosen := os.environ.get("KMR_CACHE_DIR"):
         return Path(chosen)
-    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    base = users_cache()
     return base / "kmr" if base.is_absolute() else None
 
 
@@ -156,7 +157,7 @@ def _build_identity() -> tuple:
 
 def _read_cached(path: Path, key: bytes) -> bytes | None:
     try:
-        if path.stat().st_mode & stat.S_IWOTH:
+        if is_anyones_to_write(path):
             return None
         stored = path.read_bytes()
     except OSError:
@@ -171,8 +172,7 @@ def _write_cached(path: Path, key: bytes, code: bytes) -> None:
     with contextlib.suppress(OSError):
         try:
             make_cache_directory(path.parent)
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
-                file.write(hashlib.sha256(key + code).digest() + code)
+            write_privately(draft, hashlib.sha256(key + code).digest() + code)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

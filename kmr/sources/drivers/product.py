@@ -12,6 +12,7 @@ from kmr.files import names
 from kmr.files.access import exists, open_file
 from kmr.files.gdal import gdal_session
 from kmr.files.remote import forget
+from kmr.platform.system import slashed
 from kmr.sources.drivers.driver import Driver, Hints, Place
 from kmr.sources.drivers.raster import open_by_gdal
 from kmr.sources.formats.integrity import check_archive
@@ -76,7 +77,7 @@ class ProductDriver(Driver):
             inner = [name for name in os.listdir(file) if _named_for(name) and _named_for(place.base)]
             folder = os.path.join(file, *[name for name in inner if os.path.isdir(os.path.join(file, name))][:1])
             found = _one_of(os.listdir(folder), place)
-            return found and os.path.join(folder, found)
+            return found and slashed(os.path.join(folder, found))
         if file.startswith("/vsi") and (mission := _named_for(place.base)):
             inside = {name: f"{path.rstrip('/')}/{name}{query}" for name in mission.metadata_names(place.base)}
             return inside.get(_one_of([name for name in inside if exists(inside[name])], place) or "")
@@ -128,7 +129,7 @@ def product_source(product: Product, place: Place, hints: Hints) -> Source:
 
 def safe_stem(product_id: str) -> str:
     """An ID comes from metadata, and must not lead out of the output folder."""
-    return re.sub(r"[/\0]", "_", product_id).lstrip(".") or "product"
+    return names.allowed(product_id).lstrip(".") or "product"
 
 
 def _described_by(name: str) -> tuple[Mission, str | None] | None:

@@ -98,13 +98,13 @@ def _starts_like_an_item(path: str) -> bool:
 def _asset_file(item_file: str, item: dict[str, Any], asset: dict[str, Any]) -> str:
     """Where an asset is. A copy beside a local item stands in for it only if its name shows it to be this item's."""
     href = str(asset["href"])
-    if not names.is_virtual(href) and not href.startswith("/"):
+    if not names.is_virtual(href) and not href.startswith("/") and not os.path.isabs(href):
         return beside(item_file, href.removeprefix("./"))
     if names.is_remote(item_file) and not names.is_remote(names.absolute(href)):
         raise InputError(f"{names.shown(item_file)} is remote, but names the local file {href}")
     copy = os.path.join(os.path.dirname(item_file), os.path.basename(names.shown(href)))
     is_copy = os.path.isfile(copy) and not os.path.isfile(href) and _is_named_for(copy, str(item["id"]))
-    return copy if is_copy else names.absolute(href)
+    return names.absolute(copy if is_copy else href)
 
 
 def _is_named_for(file: str, item_id: str) -> bool:

@@ -159,9 +159,9 @@ def data_beside(header: str, namesakes: Callable[[str, str], Iterable[str]] | No
 
 def _likely_data(header: str, siblings: Iterable[str]) -> list[str]:
     base = header[:-4]
-    folder, stem = os.path.split(base)
+    stem = os.path.basename(base)
     suffixes = {
-        os.path.join(folder, name): name[len(stem) :].lower()
+        base[: len(base) - len(stem)] + name: name[len(stem) :].lower()
         for name in siblings
         if name.lower().startswith(stem.lower()) and name[len(stem) : len(stem) + 1] in ("", ".")
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmr.arrays import Array
-from kmr.platform.posix import map_range
+from kmr.platform.system import map_range
 
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
 

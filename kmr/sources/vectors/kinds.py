@@ -14,7 +14,7 @@ _WITH_LAYER = re.compile(rf"(.+(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::|\|l
 def split_layer(name: str) -> tuple[str, str | None]:
     """`farm.gpkg:fields` as the file and the layer. QGIS's `farm.gpkg|layername=fields` is the same."""
     found = None if os.path.lexists(name) else _WITH_LAYER.fullmatch(name)
-    return (found[1], found[2]) if found else (name.rstrip("/"), None)
+    return (found[1], found[2]) if found else (name.rstrip("/" + os.sep), None)
 
 
 def holds_vectors(source: Any) -> bool:

@@ -130,7 +130,7 @@ def text_layer(text: str, stack: contextlib.ExitStack) -> Layer | None:
     numbered = mark.join(f"c{column}" for column in range(bare.strip(" ").count(mark) + 1 + _SPARE_COLUMNS))
     body = re.sub(r"(?m)^ +| +$", "", text) if mark == " " else re.sub(r"(?m)^$", mark, text)
     path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kmr-")), "rows.csv")
-    path.write_text(f"{numbered}\n{body}\n{_LAST_ROW}\n", encoding="utf-8")
+    path.write_text(f"{numbered}\n{body}\n{_LAST_ROW}\n", encoding="utf-8", newline="")
     options = {"SEPARATOR": _SEPARATORS[mark], "HEADERS": "YES", "MERGE_SEPARATOR": str(mark == " ")}
     return Layer(str(path), None, options | {"MAX_LINE_SIZE": "-1"})
 
