@@ -42,7 +42,7 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
                 extras: dict[str, Any] = {
                     "confidence": True,
                     "band_stats": True,
-                    "polygons": has_extra("polygons"),
+                    "simplify": 2 if has_extra("polygons") else None,
                 }
                 segment(values.astype(dtype), scratch, merge=3, **settings, **extras)
             segment(values.astype(dtype), merge="auto", min_size=2, **settings)

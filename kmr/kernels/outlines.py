@@ -7,6 +7,7 @@ each side's column. Where two rows meet, their sides pair off from left to right
 import numpy as np
 
 from kmr.arrays import Array
+from kmr.kernels.records import Drawing
 from kmr.kernels.sets import find, unite
 from kmr.kernels.toolchain.compiler import inline
 from kmr.kernels.toolchain.vectors import put_bytes
@@ -67,14 +68,26 @@ def _put_point(out: Array, at: int, x: int, y: int, transform: Array) -> int:
 
 
 @inline
-def _put_ring(out: Array, start: int, side: int, ys: Array, xs: Array, following: Array, transform: Array) -> int:
+def _put_kept(out: Array, at: int, x: int, y: int, to_x: int, to_y: int, drawing: Drawing) -> int:
+    """The kept corners along a straight stretch, without its start."""
+    while x != to_x or y != to_y:
+        x, y = x + (to_x > x) - (to_x < x), y + (to_y > y) - (to_y < y)
+        if drawing.kept[y * drawing.width + x]:
+            at = _put_point(out, at, x, y, drawing.transform)
+    return at
+
+
+@inline
+def _put_ring(out: Array, start: int, side: int, ys: Array, xs: Array, following: Array, drawing: Drawing) -> int:
     at = start + 4
     while following[side] >= 0:
-        after = following[side]
+        after, y = following[side], ys[side >> 1] + 1 - (side & 1)
         following[side] = -1
-        if xs[after] != xs[side]:
-            y = ys[side >> 1] + 1 - (side & 1)
-            at = _put_point(out, _put_point(out, at, xs[side], y, transform), xs[after], y, transform)
+        if len(drawing.kept):
+            at = _put_kept(out, at, xs[side], ys[side >> 1] + (side & 1), xs[side], y, drawing)
+            at = _put_kept(out, at, xs[side], y, xs[after], y, drawing)
+        elif xs[after] != xs[side]:
+            at = _put_point(out, _put_point(out, at, xs[side], y, drawing.transform), xs[after], y, drawing.transform)
         side = after
     for byte in range(16):
         out[at + byte] = out[start + 4 + byte]
@@ -84,7 +97,7 @@ def _put_ring(out: Array, start: int, side: int, ys: Array, xs: Array, following
 
 @inline
 def trace_regions(
-    ys: Array, xs: Array, bounds: Array, transform: Array, multi: int, scratch: tuple, out: Array, offsets: Array
+    ys: Array, xs: Array, bounds: Array, drawing: Drawing, multi: int, scratch: tuple, out: Array, offsets: Array
 ) -> int:
     """Region i has the runs `bounds[i]:bounds[i + 1]` in raster order, and its WKB at `offsets[i]:offsets[i + 1]`."""
     parts, chain, following = scratch
@@ -110,7 +123,7 @@ def trace_regions(
                 run, rings = root, 0
                 while run >= 0:
                     if following[2 * run] >= 0:
-                        at = _put_ring(out, at, 2 * run, ys, xs, following, transform)
+                        at = _put_ring(out, at, 2 * run, ys, xs, following, drawing)
                         rings += 1
                     run = chain[run]
                 put_bytes(out, start - 4, np.uint32(rings))

@@ -120,3 +120,26 @@ class Nodes(NamedTuple):
     uppers: Array
     ends: Array
     """The first test that is not below each."""
+
+
+UP, DOWN, LEFT, RIGHT, FREE = 1, 2, 4, 8, 16
+"""The bits of a pixel's corner: which ways borders leave it, and whether simplifying may drop it."""
+
+
+class Borders(NamedTuple):
+    """The vertices of the borders between regions."""
+
+    xs: Array
+    ys: Array
+    links: Array
+    """For each, four places for its neighbours along the borders. -1 is none."""
+
+
+class Drawing(NamedTuple):
+    """How outlines are written."""
+
+    transform: Array
+    kept: Array
+    """For simplified ones: not 0 at each corner of a pixel that is a vertex. Empty for exact ones."""
+    width: int
+    """Of a row of those corners."""

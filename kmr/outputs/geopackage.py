@@ -16,6 +16,7 @@ from kmr.arrays import Array
 from kmr.engine.memory import MEGABYTE
 from kmr.engine.store import SpillingStore
 from kmr.errors import OutputError
+from kmr.kernels.records import Drawing
 from kmr.measures.regions import ByHome, Measurements, is_whole, runs_by_region
 from kmr.method.grow import Regions
 from kmr.model.legend import Legend
@@ -23,6 +24,7 @@ from kmr.model.palette import as_hex
 from kmr.options import Options
 from kmr.outputs.output import Segmentation
 from kmr.outputs.qgis_style import add_style
+from kmr.outputs.simplify import kept_corners
 from kmr.platform.host import SharedSetting, ignoring_warnings
 
 _WKB_BYTES_PER_RUN = 102
@@ -32,7 +34,6 @@ _WRITING_BYTES_PER_RUN = 130
 """The copies that GDAL and SQLite make of one feature."""
 _COUNTED_BYTES = 48 * MEGABYTE
 """Already in the budget, for one block's regions."""
-_IN_PIXELS = 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
 _INDEX_BYTES = 64 * MEGABYTE
 _INDEX_OPTION = "OGR_GPKG_MAX_RAM_USAGE_RTREE"
 _index_memory = SharedSetting(
@@ -50,22 +51,18 @@ def region_features(
     schema = pyarrow.schema([*fields, *((name, pyarrow.string()) for name in labels), ("geom", pyarrow.large_binary())])
     runs, is_multi = ByHome(regions, regions.blocks.map(runs_by_region), store), options.connectivity == 8
 
-    def outlines(transform: tuple[float, ...]) -> Iterator[Any]:
-        for shares in runs:
-            ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
-            traced = _trace(ids, ys, xs, transform, is_multi, store)
-            del ids, ys, xs
-            yield traced
-
-    geometries = outlines(table.ground.transform)
-    if distance := options.simplify:
-        from kmr.outputs.simplify import simplified
-
-        geometries = iter([simplified(outlines(_IN_PIXELS), table.ground.transform, distance, store.require)])
+    transform, kept = table.ground.transform, np.zeros((0, 0), np.uint8)
+    if options.simplify:
+        pixel = abs(transform[0] * transform[4] - transform[1] * transform[3])
+        kept = kept_corners(regions, options.simplify**2 / pixel, store.require)
+    drawing, corners = Drawing(np.array(transform), kept, kept.shape[1]), int(np.count_nonzero(kept))
 
     def batches() -> Iterator[Any]:
         chunks = iter(table)
-        for traced in geometries:
+        for shares in runs:
+            ids, ys, xs = map(np.concatenate, zip(*shares, strict=True))
+            traced = _trace(ids, ys, xs, drawing, corners, is_multi, store)
+            del ids, ys, xs
             while len(traced):
                 rows = next(chunks)
                 columns = [_as_arrow(column.astype(kind)) for column, kind in zip(rows.T, kinds, strict=True)]
@@ -154,13 +151,16 @@ def _as_arrow(column: Array) -> Any:
     )
 
 
-def _trace(ids: Array, ys: Array, xs: Array, transform: tuple[float, ...], multi: bool, store: SpillingStore) -> Any:
+def _trace(ids: Array, ys: Array, xs: Array, drawing: Drawing, corners: int, multi: bool, store: SpillingStore) -> Any:
+    """`corners` counts those that the drawing keeps."""
     order = np.argsort(ids, kind="stable")
     bounds = np.append(0, np.cumsum(np.bincount((ids - ids.min()).astype(np.intp))))
     needed = len(ids) * _TRACING_BYTES_PER_RUN + int(np.diff(bounds).max()) * _WRITING_BYTES_PER_RUN
-    store.require(needed - _COUNTED_BYTES, "outlining the largest regions")
+    # A simplified outline also has the corners where its neighbours meet. Each is in four rings at most.
+    junctions = min(4 * corners, 2 * int(np.diff(xs).sum()))
+    store.require(needed + drawing.kept.size - _COUNTED_BYTES, "outlining the largest regions")
     scratch = tuple(np.empty(size * len(ids), np.int64) for size in (1, 1, 2))
-    wkb, offsets = np.empty(len(ids) * _WKB_BYTES_PER_RUN, np.uint8), np.empty(len(bounds), np.int64)
-    kernels.trace_regions(ys[order], xs[order], bounds, np.array(transform), multi, scratch, wkb, offsets)
+    wkb, offsets = np.empty(len(ids) * _WKB_BYTES_PER_RUN + 16 * junctions, np.uint8), np.empty(len(bounds), np.int64)
+    kernels.trace_regions(ys[order], xs[order], bounds, drawing, multi, scratch, wkb, offsets)
     buffers = [None, pyarrow.py_buffer(offsets), pyarrow.py_buffer(wkb)]
     return pyarrow.Array.from_buffers(pyarrow.large_binary(), len(bounds) - 1, buffers)

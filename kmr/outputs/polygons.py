@@ -19,9 +19,7 @@ _LIBRARIES = Need(resident=190 * MEGABYTE, address_space=400 * MEGABYTE)
 _BYTES_PER_BLOCK_PIXEL = 180
 """Outlines, if each of a block's pixels is a region."""
 _RUN_BYTES_PER_PIXEL = 100
-"""To trace a region that spans the scene."""
-_SIMPLIFYING_BYTES_PER_PIXEL = 200
-"""If regions have a few dozen pixels."""
+"""To trace a region that spans the scene, or to simplify all."""
 
 
 class Polygons(Output):
@@ -33,7 +31,7 @@ class Polygons(Output):
     def memory(self, scene: Scene, options: Options) -> Need:
         if options.parcels is not None:
             return _LIBRARIES + measuring_need(scene.shape, options.band_stats)
-        growing = (_SIMPLIFYING_BYTES_PER_PIXEL if options.simplify else _RUN_BYTES_PER_PIXEL) * scene.grid.size
+        growing = _RUN_BYTES_PER_PIXEL * scene.grid.size
         tracing = Need(shared=_BYTES_PER_BLOCK_PIXEL * block_pixels(scene.shape), growing=growing)
         return _LIBRARIES + measuring_need(scene.shape, options.band_stats) + tracing
 

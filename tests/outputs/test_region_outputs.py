@@ -211,3 +211,24 @@ def test_a_view_of_the_earths_disc_has_areas(tmp_path, cube, out):
     kmr.segment(write_raster(tmp_path / "a.tif", cube, **where), out, table=True, mask=middle)
     cap = 2 * np.pi * 6.37e6**2 * (1 - np.sqrt(1 - (4.5 / 6.37) ** 2))
     assert read_table(out / "a_classes.csv", ["area"])["area"].sum() == pytest.approx(cap, rel=0.03)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4), st.sampled_from([4, 8]), st.sampled_from([0.4, 1, 2.5, 100]))
+def test_any_simplified_map_is_a_valid_coverage(seed, grain, connectivity, distance):
+    random = np.random.default_rng(seed)
+    values = random.choice([1, 2, 3, np.nan], (24 // grain, 30 // grain), p=[0.5, 0.3, 0.17, 0.03])
+    values = np.where(random.random((24, 30)) < 0.1, 2, np.kron(values, np.ones((grain, grain + 1)))[:, :30])
+    with small_blocks():
+        exact, simple = (
+            kmr.segment(values, k=3, connectivity=connectivity, simplify=each).to_geopandas().geometry.values
+            for each in (None, distance)
+        )
+    assert shapely.is_valid(simple).all() and shapely.coverage_is_valid(simple)
+    assert shapely.union_all(simple).equals(shapely.union_all(exact))
+    assert shapely.area(simple).sum() == np.isfinite(values).sum()
+    assert distance > 0.5 or shapely.equals(simple, exact).all()
+
+
+def test_a_staircase_becomes_a_line():
+    regions = kmr.segment(np.tri(40) + 1, k=2, simplify=2).to_geopandas().geometry
+    assert regions.count_coordinates().max() <= 7 and abs(regions.area - 800).max() <= 41
