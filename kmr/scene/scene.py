@@ -48,6 +48,12 @@ class Scene(Raster):
         return bool(self.season) or any(mask.meaning != Meaning.KEPT for mask in self.masks)
 
     @property
+    def skips_hidden(self) -> bool:
+        """Whether what its masks hide may go undecoded. Other scenes are searched there for their fill."""
+        is_declared = bool(self.origin.product) and not self.finds_fill and not self.alpha_bands
+        return is_declared and bool(self.masks) and not self.season and not self.reader.is_sequential
+
+    @property
     def counts_clouds(self) -> bool:
         return any(mask.meaning == Meaning.SKY for mask in self.masks)
 

@@ -25,6 +25,7 @@ from kmr.sources.formats.raw import Layout
 from kmr.sources.readers.array import ArrayReader
 from kmr.sources.readers.raw import RawReader
 from kmr.sources.readers.reader import Handles, Reader, Window
+from kmr.validity.skipping import Hidden, Skipping
 
 _MOST_MAPPED_PLANES = 12
 """Rows of a file with more band planes than this are copied, since each mapped plane has its slack."""
@@ -47,6 +48,12 @@ class Loaded:
 
     def cube(self, start: int, stop: int, bands: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
         return self.pixels.cube(start, stop, tuple(map(self.positions.__getitem__, bands)) if self.positions else bands)
+
+    def rows(self, rows: range) -> Array:
+        """Any rows of the first band. `cube` takes only a block's, since it may keep them."""
+        if isinstance(self.pixels, _FileSource):
+            return self.pixels.map(rows.start, rows.stop)[0]
+        return self.pixels.cube(rows.start, rows.stop, (0,))[0][0]
 
 
 @dataclass(frozen=True)
@@ -113,12 +120,17 @@ class Loading:
     monitor: Monitor
 
     def load(
-        self, reader: Reader, bands: tuple[int, ...], leave: tuple[int, int] = (0, 0), may_map: bool = False
+        self,
+        reader: Reader,
+        bands: tuple[int, ...],
+        leave: tuple[int, int] = (0, 0),
+        may_map: bool = False,
+        hidden: Hidden | None = None,
     ) -> Loaded:
         """`bands` are all that will be asked for.
 
         `leave` is the room to leave free: if the pixels fit in memory, and if they do not. With `may_map`, a large
-        plain file is mapped and not copied, which holds a file descriptor.
+        plain file is mapped and not copied, which holds a file descriptor. Wholly `hidden` chunks are not decoded.
         """
         if isinstance(reader, ArrayReader):
             return Loaded(ArraySource(reader.array), None, "memory")
@@ -138,6 +150,7 @@ class Loading:
                 mapped = file.map(self.rows.start, self.rows.stop)
                 return Loaded(ArraySource(mapped, self.rows.start), None, "memory", claimed)
             return Loaded(file, None, "memory" if fits else "streamed", claimed)
+        reader = Skipping(reader, hidden) if hidden else reader
         pixels = (
             self._to_memory(reader, window, layout) if fits else self._to_scratch(reader, window, layout, kept_until)
         )

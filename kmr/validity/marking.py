@@ -26,6 +26,8 @@ class Rules:
     alpha_masks: tuple[int, ...]
     """The bands, used or not, that hide a pixel where they are 0."""
     counts_clouds: bool
+    trusts_clouds: bool
+    """Whether a cloud counts even over bands that have no value, as where they were not decoded."""
     is_integer: bool
 
     @functools.cached_property
@@ -79,7 +81,8 @@ def mark_valid(block: Block, bands: tuple[int, ...], rules: Rules) -> Census:
     if rules.counts_clouds:
         in_view = source.kept(block.start, block.stop, rules.alpha_masks, keeps_clouds=True)
         clouded = ((valid == 0) if in_view is None else (valid == 0) & in_view.ravel()).view(np.uint8)
-        keep_complete(clouded, missing.copy())
+        if not rules.trusts_clouds:
+            keep_complete(clouded, missing.copy())
     with_data = keep_complete(valid, missing)
     return Census(store_valid(block, valid), int(np.count_nonzero(clouded)), with_data, missing, extremes)
 

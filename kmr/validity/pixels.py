@@ -1,5 +1,6 @@
 """A scene's pixels and masks as its blocks see them, on this machine or on a Dask worker."""
 
+import functools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,8 +17,10 @@ from kmr.files.names import is_remote
 from kmr.method.nearest.sketch import FEWEST_BANDS, sketch_allowance
 from kmr.scene.scene import Scene
 from kmr.sources.clouds import CLEAR
+from kmr.sources.readers.reader import Window
 from kmr.sources.source import Meaning
 from kmr.validity.loading import Loaded, Loading, decoding_need
+from kmr.validity.skipping import Hidden
 
 _LABEL_BYTES_PER_PIXEL = 5
 """Room that the pixels leave for labels and runs, and before those for masks."""
@@ -55,7 +58,7 @@ class SceneSource:
     def kept(self, start: int, stop: int, alpha_bands: tuple[int, ...], keeps_clouds: bool = False) -> Array | None:
         """False where a mask hides all bands. None if there is no mask."""
         shown = [
-            plane == CLEAR if meaning == Meaning.SKY and not keeps_clouds else plane != 0
+            _keeps(plane, meaning, keeps_clouds)
             for mask, meaning in self.masks
             for plane in _planes(mask, start, stop, (0,))
         ]
@@ -103,11 +106,27 @@ class SceneLoader:
         pixels = len(rows) * scene.grid.cols
         labels, sketches = _LABEL_BYTES_PER_PIXEL * pixels, sketch_allowance(pixels) * (len(self.bands) >= FEWEST_BANDS)
         planes = scene.reader.whole.bands if scene.season else self.bands + scene.alpha_bands
-        loaded = loading.load(scene.reader, planes, (labels, labels + sketches), self.may_map)
+        masks, hidden = [], None
+        if scene.skips_hidden:
+            masks = self._load_masks(loading)
+            hidden = Hidden(functools.partial(_shown, masks), [band.nodata for band in scene.bands])
+        loaded = loading.load(scene.reader, planes, (labels, labels + sketches), self.may_map, hidden)
         is_shared = scene.gaps is not None and len(scene.gaps.dtypes) == 1
         gaps = scene.gaps and loading.load(scene.gaps, (0,) if is_shared else self.bands)
-        masks = [(loading.load(mask.reader, (0,)), mask.meaning) for mask in scene.masks]
+        masks = masks or self._load_masks(loading)
         return SceneSource(loaded, scene.conversions, masks, *((gaps, None) if is_shared else (None, gaps)))
+
+    def _load_masks(self, loading: Loading) -> list[tuple[Loaded, Meaning]]:
+        return [(loading.load(mask.reader, (0,)), mask.meaning) for mask in self.scene.masks]
+
+
+def _shown(masks: list[tuple[Loaded, Meaning]], window: Window) -> Array:
+    planes = ((mask.rows(window.rows)[:, window.area[1]], meaning) for mask, meaning in masks)
+    return functools.reduce(np.logical_and, (_keeps(plane, meaning) for plane, meaning in planes))
+
+
+def _keeps(plane: Array, meaning: Meaning, keeps_clouds: bool = False) -> Array:
+    return plane == CLEAR if meaning == Meaning.SKY and not keeps_clouds else plane != 0
 
 
 def loading_need(scene: Scene) -> Need:

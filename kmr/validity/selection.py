@@ -115,6 +115,7 @@ def _mark(
                 fill,
                 tuple(alphas & {*scene.alpha_bands}),
                 scene.counts_clouds,
+                scene.skips_hidden,
                 _is_integer(scene, bands),
             )
             for scene, fill in zip(scenes, fills, strict=True)

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import (
-posix_only,     IS_WINDOWS,
+    IS_WINDOWS,
     KMR,
     assert_refused,
     batch,
     invoke,
     make_cube,
+    posix_only,
     read_map,
     run,
     settled,

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import shutil
+from unittest import mock
 
 import numpy as np
 import oracle
@@ -34,6 +35,8 @@ from support import (
 )
 
 import kmr
+from kmr.scene.scene import Scene
+from kmr.sources.readers.gdal import GdalReader
 
 pytestmark = pytest.mark.usefixtures("many_blocks")
 OUTPUTS = "--table", "--simplify", 20, "--preview", "--levels", "1,2"
@@ -256,3 +259,31 @@ def test_a_renamed_archive_and_a_damaged_item_are_not_passed_over(tmp_path, out)
     os.utime(tmp_path / "in/item.json", (0, 0))
     assert batch(tmp_path / "in", "-o", out, status=1) == {"download (1).zip": "done", "item.json": "failed"}
     assert (out / f"{safe.stem}_classes.tif").exists()
+
+
+@pytest.mark.parametrize("room", [10**9, 0])
+def test_chunks_under_cloud_are_not_decoded_and_change_nothing(tmp_path, room):
+    clouds = scl()
+    clouds[: len(clouds) * 2 // 3] = 9
+    safe, decoded = sentinel2(tmp_path, clouds=clouds), []
+    with mock.patch.object(Scene, "skips_hidden", False):
+        whole = kmr.segment(safe, cloud_buffer=0)
+    start, read = GdalReader.__init__, GdalReader.read
+
+    def in_small_chunks(reader, *arguments):
+        start(reader, *arguments)
+        reader.chunk = 6, 6
+
+    def counted(reader, window, *rest):
+        decoded.extend(window.rows if "B04" in reader.opener.location.name else ())
+        read(reader, window, *rest)
+
+    with (
+        mock.patch.multiple(GdalReader, __init__=in_small_chunks, read=counted),
+        mock.patch("kmr.validity.skipping._LEAST_PIECE_BYTES", 1),
+        room_for(room),
+    ):
+        skipping = kmr.segment(safe, cloud_buffer=0)
+    assert_same_maps(skipping, whole)
+    assert skipping.summary["cloud_pixels"] == whole.summary["cloud_pixels"]
+    assert min(decoded) >= len(whole.classes) // 2
