@@ -66,13 +66,14 @@ def fit_agreement(before: Array, after: Array, places: Array | None = None) -> A
         errors = earlier - gains[:, None] * later - trend @ used
         whitening, usual = _whitening(errors[:, trusted], spreads[0], spreads[1] * gains)
         errors = whitening @ errors
-        lengths = np.linalg.norm(errors, axis=0)
+        lengths = np.linalg.norm(errors, axis=0).round(9)  # On flat ground, rounding must not pick the pixels.
         trusted = lengths <= max(np.median(lengths), usual + _TRUSTED if number >= _STRICT_ROUNDS else 0)
         if places is not None:
             steps = np.array([filters(misfit + step) - weights for step in _STEP * np.eye(4)]).T / _STEP
             slopes = before @ steps[:, 0] - gains[:, None, None] * (after @ steps[:, 1])
             slopes = (whitening @ slopes[:, trusted].reshape(bands, -1)).reshape(-1, 4)
-            correction = np.linalg.lstsq(slopes.T @ slopes, slopes.T @ errors[:, trusted].ravel(), rcond=1e-6)[0]
+            normal = slopes.T @ slopes + 1e-9 * np.eye(4)  # Nor may it make a shift of them.
+            correction = np.linalg.lstsq(normal, slopes.T @ errors[:, trusted].ravel(), rcond=1e-6)[0]
             misfit = (misfit - correction).clip(-_MOST_MISFIT, _MOST_MISFIT)
     gains, trend, whitening = map(rounded, (gains, trend, whitening))
     return Agreement(gains, trend[:, 0], trend[:, 1:], misfit.round(4), whitening, round(usual, 5))
