@@ -42,7 +42,7 @@ class Linear:
         return spectra if self.is_identity else spectra * np.array(self.gains) + np.array(self.shifts)
 
     def inverse(self) -> "Linear":
-        return Linear.identity(len(self.gains)).then_undo(self)
+        return self if self.is_identity else Linear.identity(len(self.gains)).then_undo(self)
 
     def then(self, other: "Linear") -> "Linear":
         return Linear.of(np.multiply(self.gains, other.gains), other(np.array(self.shifts)))

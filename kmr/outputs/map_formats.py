@@ -23,6 +23,7 @@ from kmr.method.nearest.assign import label_dtype
 from kmr.model.legend import Legend
 from kmr.options import Options
 from kmr.outputs import packing
+from kmr.outputs.blank_maps import write_blank
 from kmr.outputs.packing import Chunking, fill_maps
 from kmr.reference.categories import NAMES_TAG
 from kmr.scene.scene import Scene
@@ -105,7 +106,7 @@ class MapTarget:
         with gdal_session("cannot write the maps (is the disk full?)", OutputError):
             if self.format.is_packed:
                 for layer in layers:
-                    self._create_map(*layer, SPARSE_OK="YES").close()
+                    self._create_blank(*layer)
                 fill_maps(paths, regions, self.format.chunking(self.shape))
             else:
                 with contextlib.ExitStack() as stack:
@@ -139,6 +140,17 @@ class MapTarget:
                 for strip in strips:
                     writer.add(strip)
             target._finish(path, None)
+
+    def _create_blank(self, path: Path, dtype: np.dtype, legend: Legend | None) -> None:
+        kind = self.shape, dtype, legend and legend.is_named and legend.names
+        colours = legend.colours if legend else ()
+        write_blank(
+            path,
+            kind,
+            self.georeference,
+            colours,
+            lambda: self._create_map(path, dtype, legend, SPARSE_OK="YES").close(),
+        )
 
     def _create_map(self, path: Path, dtype: np.dtype, legend: Legend | None, **more: Any) -> Any:
         dataset = self._create(path, dtype, ["region" if legend is None else "class"], **more)

@@ -21,7 +21,7 @@ from support import assert_refused, assert_same_maps, invoke, make_cube, small_b
 
 import kmr
 from kmr.model.palette import distinct_colours
-from kmr.outputs import packing
+from kmr.outputs import blank_maps, packing
 
 COEFFICIENTS = [1.0] + [0.0] * 19
 PLACES = {
@@ -123,7 +123,7 @@ def test_envi_is_a_true_classification(scene, out):
     assert (image.metadata["file type"], image.metadata["classes"]) == ("ENVI Classification", "7")
     assert image.metadata["class names"][-1] == "reject" and len(image.metadata["class lookup"]) == 21
     np.testing.assert_array_equal(image.read_band(0), kmr.segment(scene).classes)
-    assert ".kmr" not in "".join(path.read_text() for path in out.iterdir() if path.suffix in (".hdr", ".xml"))
+    assert ".kmr" not in "".join(path.read_text("utf-8") for path in out.iterdir() if path.suffix in (".hdr", ".xml"))
 
 
 def test_creation_options(scene, out):
@@ -175,3 +175,23 @@ def test_envi_maps_open_at_any_size_and_in_feet(tmp_path, cube, out, crs, side):
         with rasterio.open(out / f"a_{name}.img") as dataset:
             assert dataset.crs.to_epsg() == int(crs[5:]) and dataset.transform == result.transform
         np.testing.assert_array_equal(values, getattr(kmr.segment(cube[:, :side, :side]), name))
+
+
+@pytest.mark.parametrize("turn", [0, 5])
+@pytest.mark.parametrize("settings", [{}, {"k": 300}, {"format": "COG"}])
+def test_a_map_is_the_same_file_whichever_was_written_before(tmp_path, turn, settings):
+    def files(seed, west, folder):
+        place = rasterio.Affine(30, turn, west, 0, -30, west * 8)
+        scene = write_raster(tmp_path / "a.tif", make_cube(seed=seed), transform=place)
+        return [
+            path.read_bytes()
+            for path in kmr.segment(scene, tmp_path / folder, **settings).files
+            if path.suffix == ".tif"
+        ]
+
+    blank_maps._made.clear()
+    alone = files(1, 5e5, "alone")
+    for earlier in (4e5, 0):
+        blank_maps._made.clear()
+        files(2, earlier, f"earlier{earlier}")
+        assert files(1, 5e5, f"after{earlier}") == alone
