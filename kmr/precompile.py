@@ -28,6 +28,7 @@ def precompile(dtypes: Iterable[str]) -> Iterator[str]:
     triangle = Outlines.of([[np.array([(0, 0), (2, 0), (0, 2), (0, 0)])]])
     for value in (1, np.ones(1, int)):
         (reader := PolygonReader(triangle, Grid(2, 2), value)).read_once(reader.whole)
+    segment(np.tile(values, (40, 40)).astype(np.uint8), merge=2)  # Only so many regions are merged in parts.
     for dtype in dtypes:
         # Above 254 classes, labels take a wider type.
         for k, standardize in itertools.product((5, 255), (False, True)):
