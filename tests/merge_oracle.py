@@ -1,4 +1,4 @@
-"""`--merge auto` in plain NumPy and dictionaries, from docs/method.md, for a scene that is one block and one cell."""
+"""`--merge auto` in plain NumPy and dictionaries, from the docs' steps, for a scene that is one block and one cell."""
 
 import numpy as np
 import oracle

@@ -4,7 +4,6 @@ It runs in a process of its own, since rasterio holds the GIL through some of it
 """
 
 import contextlib
-import os
 import random
 import re
 import threading
@@ -60,7 +59,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._reply(206 if wanted else 200, headers)
         if self.command == "GET":
             with path.open("rb") as file:
-                body = os.pread(file.fileno(), int((stop - start) * (share if fault == "cut" else 1)), start)
+                file.seek(start)
+                body = file.read(int((stop - start) * (share if fault == "cut" else 1)))
             server.counts[name] += len(body)
             self.wfile.write(body)
             self.close_connection = fault == "cut"
@@ -72,7 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.missing == 403:
             self._refuse(403)
             return
-        keys = {str(path.relative_to(bucket)): path.stat().st_size for path in bucket.rglob("*") if path.is_file()}
+        keys = {
+            path.relative_to(bucket).as_posix(): path.stat().st_size for path in bucket.rglob("*") if path.is_file()
+        }
         keys = {key: size for key, size in keys.items() if key.startswith(prefix)}
         folders = {prefix + key[len(prefix) :].split("/")[0] + "/" for key in keys if "/" in key[len(prefix) :]}
         whole, file, folder = (

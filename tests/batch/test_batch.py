@@ -142,11 +142,12 @@ def test_a_scene_that_is_still_being_copied_is_not_recorded(tmp_path, cube, out,
     data = tmp_path / "a.img"
     write_envi(data, cube)
     process = None
-    with data.open("r+b") as copy:
+    with data.open("r+b", buffering=0) as copy:
         process = start(data, "-o", out)
         while process.poll() is None:
             if not stalls:
-                os.pwrite(copy.fileno(), cube.tobytes()[:2], 0)
+                copy.seek(0)
+                copy.write(cube.tobytes()[:2])
             time.sleep(0.05)
     assert process.returncode == 0 and not os.listdir(out)
     assert batch(settled(data), "-o", out) == {"a.img": "done"}

@@ -61,7 +61,10 @@ def test_a_redone_scene_keeps_its_further_outputs(scene, out):
     batch(scene, "-o", out, "--table", "--polygons")
     write_raster(scene, make_cube(seed=5))
     assert batch(scene, "-o", out) == {"scene.tif": "done"}
-    assert len((out / "scene_regions.csv").read_text().splitlines()) == read_map(out / "scene_regions.tif").max() + 1
+    assert (
+        len((out / "scene_regions.csv").read_text("utf-8").splitlines())
+        == read_map(out / "scene_regions.tif").max() + 1
+    )
     assert "scene_regions.gpkg" in read_json(out / "scene_summary.json")["outputs"]
 
 
@@ -81,7 +84,7 @@ def test_a_damaged_output_is_noticed(scene, out, damage, has_checks):
 
 def rename_a_class(out):
     path = out / "scene_classes.csv"
-    path.write_text(path.read_text().replace("class 1", "wheat"))
+    path.write_text(path.read_text("utf-8").replace("class 1", "wheat"))
     return path
 
 
@@ -130,6 +133,7 @@ def test_an_edited_output_stays_until_a_rerun_sets_it_aside(tmp_path, out, edit,
     assert len(list(out.glob("*.old"))) == 1 + (summary == "gone" and edit is not add_a_column)
 
 
+@posix_only
 def test_edits_that_a_gis_has_yet_to_merge_stay_with_their_geopackage(scene, out):
     kmr.segment(scene, out, polygons=True)
     with sqlite3.connect(out / "scene_regions.gpkg") as open_in_a_gis:
@@ -156,7 +160,7 @@ def test_an_option_that_a_summary_predates_had_its_default(scene, out):
 def test_a_change_behind_two_vrts_or_a_late_sidecar(tmp_path, scene, out):
     rasterio.shutil.copy(scene, tmp_path / "inner.vrt", driver="VRT")
     outer = tmp_path / "outer.vrt"
-    outer.write_text((tmp_path / "inner.vrt").read_text().replace("scene.tif", "inner.vrt"))
+    outer.write_text((tmp_path / "inner.vrt").read_text("utf-8").replace("scene.tif", "inner.vrt"))
     changes = [
         (outer, lambda: os.utime(scene, (1, 1))),
         (outer, lambda: (tmp_path / "scene.tif.aux.xml").write_text("<PAMDataset/>")),
@@ -207,12 +211,13 @@ def test_finished_scenes_stay_when_the_common_folder_moves(tmp_path, cube, out):
     batch(first, "-o", out)
     found = scenes(first, second, "-o", out)
     assert [(scene["status"], scene["output"]) for scene in found] == [
-        ("done", f"{out}/june/a"),
-        ("skipped", f"{out}/a"),
+        ("done", str(out / "june/a")),
+        ("skipped", str(out / "a")),
     ]
     assert status(second, "-o", out) == "skipped"
 
 
+@posix_only
 def test_a_linked_band_keeps_its_place(tmp_path, cube, out):
     for band in range(3):
         write_raster(tmp_path / ("in" if band else "elsewhere") / f"s_B{band}.tif", cube[band])

@@ -55,8 +55,8 @@ def cluster(tmp_path_factory):
 
     try:
         start("scheduler", "--port", "0", "--scheduler-file", "s.json")
-        wait_until(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text().endswith("}"))
-        address = json.loads((folder / "s.json").read_text())["address"]
+        wait_until(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text("utf-8").endswith("}"))
+        address = json.loads((folder / "s.json").read_text("utf-8"))["address"]
         add_worker(), add_worker()
         yield address, add_worker
     finally:
@@ -148,7 +148,7 @@ def test_commands_with_relative_paths(cluster, tmp_path):
     single = run("segment", "in/0.tif", "-o", "one", *options, cwd=tmp_path)
     assert (single.returncode, single.stderr) == (0, "")
     assert_refused(run("batch", "in", "-o", "many", *options, cwd=tmp_path), 1, "bad.tif")
-    assert (tmp_path / "one/0_regions.csv").read_text() == (tmp_path / "many/0_regions.csv").read_text()
+    assert (tmp_path / "one/0_regions.csv").read_text("utf-8") == (tmp_path / "many/0_regions.csv").read_text("utf-8")
     for index, cube in enumerate(cubes):
         np.testing.assert_array_equal(read_map(tmp_path / f"many/{index}_regions.tif"), kmr.segment(cube).regions)
 

@@ -212,7 +212,7 @@ def test_the_pbs_script_finds_the_submitters_kmr_and_folder(tmp_path, cube):
 @posix_only
 def test_a_file_larger_than_the_address_space(tmp_path, out, options):
     header = write_envi(tmp_path / "a.img", make_cube(4, 40, 9000, "float64"))
-    header.write_text(header.read_text().replace("lines = 40", "lines = 5000"))
+    header.write_text(header.read_text("utf-8").replace("lines = 40", "lines = 5000"))
     os.truncate(tmp_path / "a.img", 4 * 5000 * 9000 * 8)
     limit = (1700 if "--polygons" in options else 1100) << 20
     result = run("segment", header, "-o", out, "--json", "-q", "-k", 2, *options, preexec_fn=limited("AS", limit))

@@ -146,7 +146,7 @@ def test_only_the_reported_names_are_written(tmp_path, scene, monkeypatch, name,
     result = kmr.segment(path, name, **options)
     assert set(tmp_path.rglob("*")) == before | {tmp_path / name} | {tmp_path / file for file in result.files}
     assert all(file.name.startswith(f"{name}_") for file in result.files)
-    assert (tmp_path / "field_regions.gpkg").read_text() == "the user's own"
+    assert (tmp_path / "field_regions.gpkg").read_text("utf-8") == "the user's own"
     assert result.regions.max() == result.summary["regions"]
 
 

@@ -121,7 +121,7 @@ def test_remote_files_behind_a_vrt(server, large, tmp_path):
     for name, vrt in [("tiles.tif", tmp_path / "a.vrt"), ("a.bil", tmp_path / "b.vrt")]:
         url = publish(server, name, large[0])
         rasterio.shutil.copy(server.folder / name, vrt, driver="VRT")
-        vrt.write_text(vrt.read_text().replace(f'"1">served/{name}', f'"0">/vsicurl/{url}'))
+        vrt.write_text(re.sub(rf'"\d">[^<]*{name}', f'"0">/vsicurl/{url}', vrt.read_text("utf-8")))
     server.fail("cut", beyond=100_000, times=4)
     assert_same_maps(kmr.segment(tmp_path / "a.vrt"), large[1])
     with pytest.raises(kmr.InputError, match="through a VRT"):
@@ -181,12 +181,14 @@ def test_no_secret_gets_out_of_a_success(server, cube, tmp_path, out, kind):
         name = signed(write_envi(server.folder / "b.img", cube))
     elif kind == "vrt":
         rasterio.shutil.copy(server.folder / "a.tif", vrt := tmp_path / "a.vrt", driver="VRT")
-        vrt.write_text(vrt.read_text().replace('"1">served/a.tif', f'"0">/vsicurl/{name.replace("&", "&amp;")}'))
+        vrt.write_text(vrt.read_text("utf-8").replace('"1">served/a.tif', f'"0">/vsicurl/{name.replace("&", "&amp;")}'))
         name = settled(vrt)
     elif kind == "item":
         name = signed(stac_item(server.folder))
     elif kind == "signed assets":
-        text = re.sub(r"\./(\w+\.tif)", lambda match: signed(Path(match[1])), stac_item(server.folder).read_text())
+        text = re.sub(
+            r"\./(\w+\.tif)", lambda match: signed(Path(match[1])), stac_item(server.folder).read_text("utf-8")
+        )
         (name := tmp_path / "item.json").write_text(text)
         settled(name)
     elif kind == "archive":
@@ -242,7 +244,7 @@ def test_a_remote_mask(server, cube):
 
 
 def test_an_asset_is_not_taken_for_a_namesake_beside_its_item(server, tmp_path):
-    text = stac_item(server.folder / "june").read_text().replace("./", f"{server.url}/june/")
+    text = stac_item(server.folder / "june").read_text("utf-8").replace("./", f"{server.url}/june/")
     july = stac_item(tmp_path / "items", {band: np.ones((48, 60), "uint16") for band in ("B02", "B03", "B04")})
     july.with_name("june.json").write_text(text)
     assert_classifies(july.with_name("june.json"), s2_cube(), S2_CLEAR)
@@ -255,5 +257,5 @@ def test_a_download_whose_names_show_its_item_needs_no_server(server, tmp_path, 
     prefix = "T33SWV_20230102T030405_" if named == "files" else ""
     for file in item.parent.glob("*.tif"):
         file.rename(file.with_name(prefix + file.name))
-    item.write_text(item.read_text().replace("./", f"{server.url}/{item_id}/{prefix}"))
+    item.write_text(item.read_text("utf-8").replace("./", f"{server.url}/{item_id}/{prefix}"))
     assert_classifies(item, s2_cube(), S2_CLEAR)

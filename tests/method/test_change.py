@@ -91,7 +91,7 @@ def test_the_files_and_the_kinds(pair, out):
     expected = 1 + (felled + 2 * flooded if felled.sum() >= flooded.sum() else 2 * felled + flooded)
     assert (kinds == expected).mean() > 0.995
     assert summary["change"]["hectares"] == pytest.approx(0.09 * (kinds > 1).sum())
-    rows = list(csv.DictReader((out / "farm_2020_to_2023_regions.csv").open()))
+    rows = list(csv.DictReader((out / "farm_2020_to_2023_regions.csv").open(encoding="utf-8")))
     assert len(rows) == summary["regions"] and {"mean_before_b1", "mean_after_b4", "name"} <= rows[0].keys()
     assert_refused(invoke("change", *pair, "-o", out), 1, "--overwrite")
 

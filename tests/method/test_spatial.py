@@ -260,7 +260,7 @@ def test_every_output_in_a_batch(tmp_path, scene, out, merging):
     assert batch(scene, "-o", out, *options) == {"scene.tif": "done"}
     assert batch(scene, "-o", out, *options) == {"scene.tif": "skipped"}
     assert batch(scene, "-o", out, *options[2:], status=1) == {"scene.tif": "other-options"}
-    rows = list(csv.DictReader((out / "scene_regions.csv").open()))
+    rows = list(csv.DictReader((out / "scene_regions.csv").open(encoding="utf-8")))
     assert [int(row["pixels"]) for row in rows] == np.bincount(read_map(out / "scene_regions.tif").ravel())[1:].tolist()
 
 

@@ -19,7 +19,7 @@ def test_every_step_and_output_with_64_bit_ids(scene, tmp_path, options):
             result = kmr.segment(scene, tmp_path / "wide", **options)
     assert result.regions.dtype == np.uint64
     assert_same_maps(result, expected)
-    assert len({(tmp_path / each / "scene_regions.csv").read_text() for each in ("narrow", "wide")}) == 1
+    assert len({(tmp_path / each / "scene_regions.csv").read_text("utf-8") for each in ("narrow", "wide")}) == 1
 
 
 def test_ids_above_32_bits_are_numbered_painted_and_paired():

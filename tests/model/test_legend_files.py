@@ -59,7 +59,7 @@ def test_an_edit_that_would_be_lost_is_refused(scene, tmp_path):
     path = legend_file(tmp_path / "a.json", kmr.fit(scene), named(*"abcde"), class_names=["x"])
     with pytest.raises(kmr.InputError, match="'class_names' would have no effect"):
         kmr.Model.load(path)
-    path.write_text(path.read_text().replace('"name": "a"', '"name": "x", "name": "a"'))
+    path.write_text(path.read_text("utf-8").replace('"name": "a"', '"name": "x", "name": "a"'))
     with pytest.raises(kmr.InputError, match="'name' is given twice"):
         kmr.Model.load(path)
 

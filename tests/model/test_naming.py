@@ -201,7 +201,7 @@ def test_a_class_with_no_close_match_stays_unnamed(tmp_path):
 
 def test_names_in_another_encoding_are_refused(tmp_path):
     path = in_rows(tmp_path)
-    path.write_bytes(path.read_text().replace("leaf", "forêt").encode("cp1252"))
+    path.write_bytes(path.read_text("utf-8").replace("leaf", "forêt").encode("cp1252"))
     with pytest.raises(kmr.InputError, match="UTF-8"):
         kmr.legend(kmr.fit(SAMPLES / "farm_cube.hdr"), library=path)
 

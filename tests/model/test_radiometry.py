@@ -73,6 +73,6 @@ def test_format_6_models_still_open(tmp_path):
     assert model.to_dict() == read_json(stored) | {"kmr_version": kmr.__version__}
     first, second = (kmr.apply(model, each).classes for each in sorted((SAMPLES / "dates").iterdir()))
     assert (first == second).mean() > 0.85
-    (tmp_path / "m.json").write_text(stored.read_text().replace("PROJCS", "?"))
+    (tmp_path / "m.json").write_text(stored.read_text("utf-8").replace("PROJCS", "?"))
     with pytest.raises(kmr.InputError, match="damaged model"):
         kmr.Model.load(tmp_path / "m.json")

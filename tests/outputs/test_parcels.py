@@ -82,7 +82,7 @@ def test_each_keeps_its_row_geometry_and_attributes(scene, tmp_path, out, parcel
     assert "parcels: 2 mapped, 1 clouded or nodata, 1 too small, 1 outside, 1 no polygon" in run.stderr
     found, rows = (
         geopandas.read_file(out / "scene_regions.gpkg"),
-        list(csv.DictReader((out / "scene_regions.csv").open())),
+        list(csv.DictReader((out / "scene_regions.csv").open(encoding="utf-8"))),
     )
     statuses = ["mapped", "too small", "outside", "clouded or nodata", "no polygon", "mapped"]
     assert found.status.tolist() == [row["status"] for row in rows] == statuses
@@ -116,7 +116,7 @@ def test_a_batch_follows_its_parcels_and_a_clouded_scene_keeps_them(tmp_path, ou
             settled(tmp_path / "fields.gpkg")
         assert set(batch(tmp_path / "in", "--parcels", tmp_path / "fields.gpkg", "-o", out).values()) == {expected}
     assert pandas.read_csv(next(out.glob("*_regions.csv"))).status.tolist() == ["clouded or nodata"]
-    assert json.loads(next(out.glob("*_summary.json")).read_text())["regions"] == 0
+    assert json.loads(next(out.glob("*_summary.json")).read_text("utf-8"))["regions"] == 0
 
 
 def test_wrong_parcels(scene, parcels, tmp_path, out):

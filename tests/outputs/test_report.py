@@ -67,7 +67,7 @@ def test_areas_and_transitions_follow_the_dates(tmp_path, legend, out, options):
     assert all(float(row["area"]) == 900 * int(row["pixels"]) for row in rows) and "'=crop" in {
         row["to_name"] for row in rows
     }
-    page = (tmp_path / "report/report.html").read_text()
+    page = (tmp_path / "report/report.html").read_text("utf-8")
     assert "&lt;b&gt;water" in page and "<b>water" not in page and not re.search(r'(src|href)="(?!data:)', page)
 
 
@@ -168,7 +168,7 @@ def test_classes_that_follow_the_date_are_not_change(tmp_path, out):
     cube = make_cube().astype("float32")
     result = report_on(tmp_path, out, cube, cube + 22)
     assert result["transitions"][0]["is_relabelled"] and not table(out / "report_transitions.csv")
-    assert "kmr change" in result["notes"][0] and "changed class" not in (out / "report.html").read_text()
+    assert "kmr change" in result["notes"][0] and "changed class" not in (out / "report.html").read_text("utf-8")
 
 
 def test_a_swap_of_crops_is_change_but_noise_between_alike_classes_is_uncertain(tmp_path, out):
@@ -178,7 +178,7 @@ def test_a_swap_of_crops_is_change_but_noise_between_alike_classes_is_uncertain(
     random, slope = np.random.default_rng(0), np.linspace(100, 200, 50) * np.ones((3, 40, 1))
     (change,) = report_on(tmp_path, out, *(slope + random.normal(0, 6, (2, 3, 40, 50))))["transitions"]
     assert {cell["kind"] for cell in change["cells"]} == {"same", "uncertain"}
-    assert "0.0% of 180.0 changed class" in (out / "report.html").read_text()
+    assert "0.0% of 180.0 changed class" in (out / "report.html").read_text("utf-8")
 
 
 def test_a_chosen_pair(tmp_path, out):

@@ -20,8 +20,8 @@ MODULES = {
 }
 MODULES |= {"selectors", "shlex", "signal", "termios", "winreg", "kmr.platform.posix", "kmr.platform.windows"}
 PORTABLE = {
-    "os": "DirEntry PathLike SEEK_CUR SEEK_END SEEK_SET W_OK X_OK _exit access chdir close environ fsencode fspath fstat getcwd "
-    "getpid listdir path replace scandir sep stat urandom walk",
+    "os": "DirEntry PathLike SEEK_CUR SEEK_END SEEK_SET W_OK X_OK _exit access chdir close environ fsencode fspath "
+    "fstat getcwd getpid listdir path replace scandir sep stat urandom walk",
     "ctypes": "CFUNCTYPE addressof c_char c_int64 c_size_t c_uint64 c_void_p",
     "subprocess": "Popen",
     "sys": "argv modules stderr stdin stdout version_info",

@@ -77,7 +77,7 @@ def test_a_batch_made_on_another_system_is_finished(tmp_path, cube, out, there, 
     arguments = root, "-r", "-o", out, "--aoi", area
     assert set(batch(*arguments).values()) == {"done"}
     for path in out.rglob("*_summary.json"):
-        summary = json.loads(path.read_text().replace(tmp_path.as_posix(), there))
+        summary = json.loads(path.read_text("utf-8").replace(tmp_path.as_posix(), there))
         assert summary["options"]["aoi"].startswith(there) and summary["inputs"][0]["path"].startswith(there)
         for stamp in summary["inputs"]:
             stamp["mtime_ns"] -= stamp["mtime_ns"] % clock_step

@@ -32,7 +32,11 @@ def test_a_map_that_is_opened_during_the_run(scene, out):
     before, held = contents(out), []
     with pytest.raises(kmr.OutputError, match=r"scene_classes\.tif is open"):
         kmr.segment(
-            scene, out, k=3, overwrite=True, progress=lambda *_: held or held.append((out / "scene_classes.tif").open())
+            scene,
+            out,
+            k=3,
+            overwrite=True,
+            progress=lambda *_: held or held.append((out / "scene_classes.tif").open(encoding="utf-8")),
         )
     held[0].close()
     assert contents(out) == before

@@ -127,7 +127,7 @@ def test_a_seed_gives_one_sample_and_every_pixel_has_its_chance(tmp_path, classe
 def test_a_map_with_no_crs_and_a_class_with_no_point(tmp_path, classes):
     path = write_raster(tmp_path / "map.tif", classes, crs=None)
     assert "-n 90" in kmr.sample(path, tmp_path / "a.csv", n=30)["notes"][0]
-    rows = [row for row in csv.DictReader((tmp_path / "a.csv").open()) if row["stratum"] != "3"]
+    rows = [row for row in csv.DictReader((tmp_path / "a.csv").open(encoding="utf-8")) if row["stratum"] != "3"]
     (tmp_path / "b.csv").write_text("\n".join(["x,y,label", *("{x},{y},k{stratum}".format(**row) for row in rows)]))
     scores = kmr.evaluate(path, reference=tmp_path / "b.csv")
     assert scores["areas"]["k1"]["hectares"] is None and "no point lies in class 3" in " ".join(scores["notes"])

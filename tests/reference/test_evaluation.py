@@ -93,7 +93,7 @@ def test_each_row_of_a_sweep_equals_its_own_run(out):
     scene, edges = SAMPLES / "farm.tif", SAMPLES / "farm_edges.tif"
     grid = ["-k", "2,6", "--seeds", 2, "--convergence", "0,0.1,5", "--blur-bands", "all,3", "--max-iter", 6]
     result = json.loads(invoke("sweep", scene, "-o", out, "--edges", edges, *grid, "--json").stdout)
-    with (out / "farm_sweep.csv").open() as file:
+    with (out / "farm_sweep.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 2 * 3 * 3 * 2 and result["recommended_k"] == 6
     for row in rows:
@@ -106,11 +106,11 @@ def test_each_row_of_a_sweep_equals_its_own_run(out):
 
 
 def test_the_report_is_self_contained_and_agrees_with_auto(tmp_path, cube, out):
-    scene = write_raster(tmp_path / "<img src=x>$a$.tif", cube)
+    scene = write_raster(tmp_path / "&lt;$a$.tif", cube)
     result = json.loads(invoke("sweep", scene, "-o", out, "-k", "2..4", "--json").stdout)
     assert result["recommended_k"] == kmr.segment(scene, k="auto").model.k
-    page = next(out.glob("*.html")).read_text()
-    assert "<img src=x>" not in page and "&lt;img src=x&gt;" in page
+    page = next(out.glob("*.html")).read_text("utf-8")
+    assert "&lt;$a$" not in page and "&amp;lt;$a$" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
 
 

@@ -10,7 +10,7 @@ import rasterio
 import rasterio.shutil
 from hypothesis import given
 from hypothesis import strategies as st
-from support import GRID, assert_refused, assert_same_maps, invoke, make_cube, write_envi, write_raster
+from support import GRID, assert_refused, assert_same_maps, invoke, make_cube, posix_only, write_envi, write_raster
 
 import kmr
 from kmr.sources.opening import open_raster
@@ -112,7 +112,7 @@ def test_a_damaged_zip(tmp_path, cube, out, method, member):
 def test_every_header_keeps_its_place_and_nodata(tmp_path, cube, change):
     cube[:, :9] = 999
     header = write_envi(tmp_path / "a.img", cube, extra="data ignore value = 999\n")
-    header.write_bytes(change(header.read_text()).encode("latin-1"))
+    header.write_bytes(change(header.read_text("utf-8")).encode("latin-1"))
     result = kmr.segment(header)
     assert_same_maps(result, kmr.segment(cube, nodata=999))
     assert (result.crs.to_epsg(), result.transform) == (32633, GRID["transform"])
@@ -152,7 +152,7 @@ def test_envi_data_that_starts_like_another_format(tmp_path, cube, start):
 
 def test_a_header_that_describes_too_little(tmp_path, cube, out):
     header = write_envi(tmp_path / "a.img", cube, "bil")
-    text = header.read_text()
+    text = header.read_text("utf-8")
     for old, new in [("bands = 6", "bands = 5"), ("samples = 50", "samples = 45"), ("type = 12", "type = 1")]:
         header.write_text(text.replace(old, new))
         assert_refused(invoke("segment", header, "-o", out), 1, "longer", "correct the header")
@@ -197,7 +197,7 @@ def test_formats_that_gdal_pads_with_zeros(tmp_path, out, name, options):
 def test_a_short_file_behind_two_vrts(tmp_path, cube, out):
     write_envi(tmp_path / "a.img", cube)
     rasterio.shutil.copy(tmp_path / "a.img", tmp_path / "inner.vrt", driver="VRT")
-    (tmp_path / "outer.vrt").write_text((tmp_path / "inner.vrt").read_text().replace("a.img", "inner.vrt"))
+    (tmp_path / "outer.vrt").write_text((tmp_path / "inner.vrt").read_text("utf-8").replace("a.img", "inner.vrt"))
     assert_same_maps(kmr.segment(tmp_path / "outer.vrt"), kmr.segment(cube))
     (tmp_path / "a.img").write_bytes(cube.tobytes()[:-10])
     assert_refused(invoke("segment", tmp_path / "outer.vrt", "-o", out), 1, "truncated")
@@ -213,6 +213,7 @@ def test_names_and_units_that_are_not_utf8(tmp_path, cube):
 
 
 @pytest.mark.parametrize("name", [b"caf\xe9.tif", b"caf\xe9/a.tif", b"caf\xe9/caf\xe9.hdr"])
+@posix_only
 def test_file_names_that_are_not_utf8(tmp_path, cube, name):
     cube[:, :9] = 999
     path = tmp_path / os.fsdecode(name)
@@ -227,6 +228,7 @@ def test_file_names_that_are_not_utf8(tmp_path, cube, name):
     assert result.transform == GRID["transform"] and all(os.path.exists(s["path"]) for s in result.summary["inputs"])
 
 
+@posix_only
 def test_a_pipe_as_a_sidecar(scene, out):
     os.mkfifo(f"{scene}.aux.xml")
     assert_refused(invoke("segment", scene, "-o", out), 1, "aux.xml is a pipe")

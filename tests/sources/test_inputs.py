@@ -74,7 +74,7 @@ def test_envi_by_either_name(tmp_path, cube, expected, out, data, header, stem):
 def test_envi_headers_as_typed(tmp_path, cube, change):
     header = write_envi(tmp_path / "a.img", cube, "bil", True, extra="data ignore value = 50\nbbl = {1,1,\n0,1,1,1}\n")
     clean = kmr.segment(header)
-    header.write_bytes(change(header.read_text()).encode())
+    header.write_bytes(change(header.read_text("utf-8")).encode())
     result = kmr.segment(tmp_path / "a.img")
     assert_same_maps(result, clean)
     assert (result.crs.to_epsg(), result.transform) == (32633, GRID["transform"])
@@ -113,7 +113,7 @@ def test_gzipped_and_zipped_envi(tmp_path, cube, expected, out):
 )
 def test_bad_envi_headers(tmp_path, cube, out, old, new, cause):
     header = write_envi(tmp_path / "a.img", cube)
-    header.write_text(header.read_text().replace(old, new))
+    header.write_text(header.read_text("utf-8").replace(old, new))
     assert_refused(invoke("segment", header, "-o", out), 1, cause)
     assert not out.exists()
 
@@ -175,7 +175,7 @@ def test_refusals_by_name(tmp_path, cube, out):
     write_raster(
         tmp_path / "palette.tif", cube[0], lambda file: file.write_colormap(1, {0: (1, 2, 3)}), photometric="palette"
     )
-    causes = {"missing.tif": "No such file", "text.tif": "not recognized", "empty.tif": "empty", ".": "kmr batch"}
+    causes = {"missing.tif": "cannot read", "text.tif": "not recognized", "empty.tif": "empty", ".": "kmr batch"}
     causes |= {
         "lone.hdr": "no data file",
         "complex.tif": "complex",
@@ -205,7 +205,7 @@ def test_stack_refuses_layers_that_share_no_ground(tmp_path, cube, scene, out):
 
 def test_open_datasets(scene, expected):
     with rasterio.open(scene) as dataset, WarpedVRT(dataset) as warped, MemoryFile(scene.read_bytes()) as memory:
-        for source in (dataset, warped, memory.open()):
+        for source in (dataset, warped, memory.open(encoding="utf-8")):
             assert_same_maps(kmr.segment(source), expected)
             assert not source.closed
 

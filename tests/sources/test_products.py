@@ -98,7 +98,7 @@ def test_a_stac_item_here_and_on_a_server(server):
     for name in (item, f"{server.url}/item.json"):
         result = assert_classifies(name, s2_cube(), S2_CLEAR)
         assert_reports(result, s2_cube() / 1e4)
-    item.write_text(item.read_text().replace("./B02.tif", str(server.folder / "B02.tif")))
+    item.write_text(item.read_text("utf-8").replace("./B02.tif", (server.folder / "B02.tif").as_posix()))
     assert_refused(invoke("info", f"{server.url}/item.json"), 1, "names the local file")
 
 
@@ -193,7 +193,7 @@ def test_loose_band_files_keep_their_names_and_quality_layers_stay_out(tmp_path,
     result = assert_classifies(
         [*bands, quality], landsat_cube(), LANDSAT_CLEAR, mask=quality, out_dir=out, band_stats=True
     )
-    with next(out.glob("*.csv")).open() as file:
+    with next(out.glob("*_regions.csv")).open(encoding="utf-8") as file:
         assert "mean_SR_B2" in next(csv.reader(file))
     assert result.summary["bands_dropped"] == [{"band": 7, "reason": "a quality layer"}]
 
@@ -244,7 +244,7 @@ def test_a_band_with_no_data_is_not_taken_for_cloud(tmp_path, out):
 def test_level_1_waits_for_its_cloud_mask(tmp_path, out):
     metadata = sentinel2(tmp_path / "in", "1C") / "MTD_MSIL1C.xml"
     metadata.write_text(
-        metadata.read_text().replace("<Granule", "<PROCESSING_BASELINE>05.00</PROCESSING_BASELINE><Granule")
+        metadata.read_text("utf-8").replace("<Granule", "<PROCESSING_BASELINE>05.00</PROCESSING_BASELINE><Granule")
     )
     assert set(batch(tmp_path / "in", "-o", out).values()) == {"incomplete"}
     for path in (metadata.parent, *metadata.parent.rglob("*")):

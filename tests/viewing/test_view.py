@@ -198,4 +198,4 @@ def test_the_command_line(tmp_path, scene, out):
 def test_a_signed_url_stays_out_of_the_page(server, cube, out):
     write_raster(server.folder / "a.tif", cube)
     kmr.segment(url := f"{server.url}/a.tif?sig=SECRET", out)
-    assert "SECRET" not in (out / "a_summary.json").read_text() + json.dumps(data_of(out, scene=url))
+    assert "SECRET" not in (out / "a_summary.json").read_text("utf-8") + json.dumps(data_of(out, scene=url))
