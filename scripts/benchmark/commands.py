@@ -12,7 +12,7 @@ import geopandas
 import numpy as np
 import rasterio
 import shapely
-from harness import KMR, arguments, best, heading, row, seconds_of, timed
+from harness import IS_TINY, KMR, arguments, best, heading, row, seconds_of, timed
 from scenes import Recipe
 
 import kmr
@@ -162,7 +162,7 @@ def time_case(command, call, repeats):
 
 def main():
     settings, columns = arguments(__doc__), []
-    for number, recipe in enumerate(SCENES):
+    for number, recipe in enumerate(SCENES[:1] if IS_TINY else SCENES):
         scene, work = recipe.build(settings.data, settings.work), settings.work / f"commands-{number}"
         prepare(scene, work)
         columns.append(cases(scene, work))

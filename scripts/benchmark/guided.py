@@ -4,7 +4,7 @@ import functools
 import sys
 
 from commands import write_labels
-from harness import HERE, arguments, best, heading, row, segment, timed
+from harness import HERE, IS_TINY, arguments, best, heading, row, segment, timed
 from scenes import Recipe
 
 SCENES = [
@@ -17,7 +17,7 @@ def main():
     settings = arguments(__doc__)
     out, points, patches = (settings.work / name for name in ("kmr", "pixels.csv", "patches.csv"))
     heading("Scene", "Options", "kmr, s", "Peak, MB", "Against", "Its time, s", "Ratio")
-    for recipe in SCENES:
+    for recipe in SCENES[:1] if IS_TINY else SCENES:
         scene = recipe.build(settings.data, settings.work)
         (summary := settings.work / "plain.json").write_text(segment(scene, out).stdout)
         write_labels(out / f"{scene.stem}_classes.tif", points)

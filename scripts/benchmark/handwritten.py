@@ -95,7 +95,6 @@ def write_coast(path, scene, vertices=500_000):
 
 def main():
     settings = arguments(__doc__)
-    settings.work.mkdir(parents=True, exist_ok=True)
     (settings.work / "numba_start.py").write_text(NUMBA_START)
     heading("Part", "In its place", "Scene", "kmr, s", "With the library")
     for part, library, recipe, options in CASES:

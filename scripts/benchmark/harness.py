@@ -16,6 +16,7 @@ import rasterio
 
 KMR = Path(sys.executable).with_name("kmr")
 HERE = Path(__file__).parent
+IS_TINY = "--tiny" in sys.argv
 
 
 class Timed(NamedTuple):
@@ -36,8 +37,11 @@ def arguments(description):
     parser.add_argument("data", type=Path, help="folder of real scenes: see SOURCES in scenes.py")
     parser.add_argument("work", type=Path, help="folder for the generated scenes and the outputs")
     parser.add_argument("only", nargs="*", help="the cells or parts to run (default: all)")
-    parser.add_argument("--repeats", type=int, default=3)
-    return parser.parse_args()
+    parser.add_argument("--repeats", type=int, default=1 if IS_TINY else 3)
+    parser.add_argument("--tiny", action="store_true", help="only check that the script runs: its figures mean nothing")
+    settings = parser.parse_intermixed_args()
+    settings.work.mkdir(parents=True, exist_ok=True)
+    return settings
 
 
 def timed(*command, **options):

@@ -10,15 +10,15 @@ import sys
 
 import numpy as np
 import rasterio
-from harness import KMR, arguments, heading, row, timed
+from harness import IS_TINY, KMR, arguments, heading, row, timed
 
-SCENES = {"cube": (200, 600, 600), "wide": (4, 2000, 2000)}
+SCENES = {"tiny": (4, 90, 90)} if IS_TINY else {"cube": (200, 600, 600), "wide": (4, 2000, 2000)}
 OPTIONS = ["", "--format COG", "--format ENVI", "--table", "--band-stats", "--polygons", "--band-stats --polygons"]
 OPTIONS += ["--preview", "--min-size 20", "--merge auto", "--merge 50", "--levels 0.3,1,3", "--standardize"]
 OPTIONS += ["--mnf 8", "--method spatial", "--method spatial --confidence -k 100", "--confidence"]
 OPTIONS += ["--reference {labels}"]
 CHANGE_OPTIONS = ["", "--min-size 20", "--band-stats --preview"]
-EVALUATED_SIDE, STATED_BYTES_PER_PIXEL, START_MB = 3200, 40, 130
+EVALUATED_SIDE, STATED_BYTES_PER_PIXEL, START_MB = 100 if IS_TINY else 3200, 40, 130
 
 
 def write(path, cube):
@@ -51,7 +51,6 @@ def with_change(cube, random):
 
 def main():
     settings, random, peaks = arguments(__doc__), np.random.default_rng(0), []
-    settings.work.mkdir(parents=True, exist_ok=True)
     heading("Scene", "Options", "Peak / least limit, MB", "Peak / twice that")
     for name, shape in SCENES.items():
         scene = write(settings.work / f"noise-{name}.tif", random.integers(1, 9000, shape, np.int16))
@@ -73,7 +72,7 @@ def main():
     command = KMR, "evaluate", regions, "--labels", labels, "--picture", settings.work / "a.png", "--overwrite", "-q"
     peaks.append((timed(*command).peak_mb, START_MB + STATED_BYTES_PER_PIXEL * shape[1] ** 2 / 2**20))
     row(f"{shape[1]} x {shape[2]}", "`evaluate --labels --picture`", "{:.0f} / {:.0f}".format(*peaks[-1]), "")
-    return any(peak > limit for peak, limit in peaks)
+    return not IS_TINY and any(peak > limit for peak, limit in peaks)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time kmr's other stages and commands, beside the tools that they replace.
 
-Parts: regions threads cold merge table polygons sweep batch
+Parts: regions threads cold merge objects table polygons sweep batch
 """
 
 import os
@@ -11,13 +11,14 @@ import time
 
 import cc3d
 import rasterio.features
-from harness import HERE, KMR, arguments, best, heading, read_map, row, seconds_of, segment, timed
+from harness import HERE, IS_TINY, KMR, arguments, best, heading, read_map, row, seconds_of, segment, timed
 from scenes import Recipe
 
 import kmr
 
 LARGE = Recipe("olinda", 5280, 5235, 6, "uint8", "tif")
 MEDIUM = Recipe("olinda", 1500, 1500, 6, "uint8", "tif")
+TILE = Recipe("multi", 10980, 10980, 10, "int16", "tif")
 CUBE = Recipe("pines", 1015, 1015, 200, "int16", "tif")
 SMALL = Recipe("hyper", 100, 100, 198, "int16", "bil")
 
@@ -82,6 +83,13 @@ class Parts:
         ours = self.stage(LARGE, ["merge"], "-k", 6, "--min-size", 50)
         self.compare(f"`--min-size 50`, {result.summary['regions'] / 1e6:.1f}M regions", ours, "GDAL's sieve", sieve)
 
+    def objects(self):
+        plain, merged = (
+            best(self.repeats, lambda more=more: segment(self.scene(TILE), self.out, *more)).seconds
+            for more in ([], ["--merge", "auto"])
+        )
+        self.compare(f"A plain run on {TILE}", plain, "`--merge auto`", merged)
+
     def table(self):
         from skimage.measure import regionprops_table
 
@@ -114,7 +122,7 @@ class Parts:
 
     def batch(self):
         inbox, ours, theirs = self.work / "inbox", self.work / "batch-kmr", self.work / "batch-peer"
-        for seed in range(500):
+        for seed in range(5 if IS_TINY else 500):
             Recipe("multi", 256, 256, 8, "int16", "tif", seed=seed).build(self.data, inbox)
         spent = tempfile.mkdtemp(dir=self.work)
         time.sleep(2)  # A batch waits for files that were written moments ago.

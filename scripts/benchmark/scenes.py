@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+from harness import HERE, IS_TINY
 from rasterio.transform import from_origin
 
 SOURCES = {
@@ -38,6 +39,10 @@ class Recipe:
     format: str
     nodata: bool = False
     seed: int = 0
+
+    def __post_init__(self):
+        for side in ("rows", "cols") if IS_TINY else ():
+            object.__setattr__(self, side, min(getattr(self, side), 300))
 
     @property
     def nbytes(self):
@@ -87,7 +92,7 @@ def _patches(data, source, bands):
     """Each real scene, interpolated to this many bands and scaled to 0..1."""
     patches = []
     for pattern in SOURCES[source]:
-        with rasterio.open(next(data.glob(pattern))) as file:
+        with rasterio.open(HERE / "../../sample_data/farm_cube.img" if IS_TINY else next(data.glob(pattern))) as file:
             cube = file.read().astype("float32")
         at = (
             np.linspace(0, len(cube) - 1, bands) if bands >= len(cube) / 2 else np.linspace(0.1, 0.8, bands) * len(cube)

@@ -23,6 +23,7 @@ def profile(command, work, *options):
     """Seconds by stack, for the stacks within the run proper."""
     shutil.rmtree(work / "serial", ignore_errors=True)
     spy = [Path(sys.executable).with_name("py-spy"), "record", "-f", "raw", "-o", work / "profile.txt", "--nonblocking"]
+    (work / "profile.txt").write_text("")
     subprocess.run([*spy, "-r", str(_SAMPLES_PER_SECOND), *options, "--", *command], capture_output=True)
     lines = (line.rpartition(" ") for line in (work / "profile.txt").read_text().splitlines())
     return {
@@ -53,6 +54,7 @@ def main():
         command = [KMR, "segment", scene, "-o", out, "--overwrite", "-q", "--threads", "1", *RUNS[name]]
         *seconds, places = zip(*(measure(command, settings.work) for _ in range(settings.repeats)), strict=True)
         total, outside, inside = map(sum, seconds)
+        total = total or 1  # A tiny run may end between two samples.
         share = (outside + inside) / total
         speed_ups = (f"{1 / (share + (1 - share) / cores):.1f}x" for cores in CORES)
         shares = (f"{each / total:.1%}" for each in (outside, inside, outside + inside))

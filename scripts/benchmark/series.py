@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import rasterio
-from harness import HERE, arguments, best, heading, row, segment, timed
+from harness import HERE, IS_TINY, arguments, best, heading, row, segment, timed
 from rasterio.transform import from_origin
 
 MASK = "--mask", "{dir}/{stem}_clear.tif"
@@ -44,7 +44,10 @@ def build(folder, dates, side, bands, storage, distinct):
 def race(settings):
     heading("36 dates, 2M pixels, 6 bands", "kmr, s", "Peak, MB", "The script, s", "Ratio", "Same class")
     for storage in STORAGE:
-        folder, out = build(settings.work / f"season-{storage}", 36, 1414, 6, storage, 36), settings.work / "kmr"
+        folder, out = (
+            build(settings.work / f"season-{storage}", 36, 200 if IS_TINY else 1414, 6, storage, 36),
+            settings.work / "kmr",
+        )
         ours = best(settings.repeats, functools.partial(segment, folder, out, "--series", "-k", 8, *MASK))
         command = sys.executable, HERE / "series_peer.py", folder, out / f"{folder.name}_summary.json", settings.work
         theirs = best(settings.repeats, functools.partial(timed, *command))
@@ -56,7 +59,7 @@ def race(settings):
 def scale(settings):
     heading("Dates of 30M pixels and 10 bands", "Seconds", "Of which compositing", "Peak, MB")
     for dates in (15, 30):
-        folder = build(settings.work / f"tile-{dates}", dates, 5490, 10, "plain", 5)
+        folder = build(settings.work / f"tile-{dates}", dates, 200 if IS_TINY else 5490, 10, "plain", 5)
         run = segment(folder, settings.work / "kmr", "--series", "--memory", "2GB", *MASK)
         row(dates, f"{run.seconds:.0f}", f"{run.summary['timings']['read']:.0f}", f"{run.peak_mb:.0f}")
 

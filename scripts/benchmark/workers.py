@@ -7,7 +7,7 @@ import resource
 import time
 
 from distributed import LocalCluster
-from harness import KMR, arguments, heading, row, timed
+from harness import IS_TINY, KMR, arguments, heading, row, timed
 from scenes import Recipe
 
 SCENE = Recipe("hyper", 1400, 1400, 224, "int16", "bip")
@@ -23,7 +23,7 @@ def seconds(scene, work, address, iterations):
 
     command, before = [KMR, "fit", scene, "-o", work / "model.json", "--overwrite", "-q"], so_far()
     run = timed(*command, "--json", "--scheduler", address, "--convergence", 0, "--max-iter", iterations)
-    assert run.summary["iterations"] == iterations
+    assert IS_TINY or run.summary["iterations"] == iterations
     return [after - earlier for after, earlier in zip(so_far(), before, strict=True)]
 
 
