@@ -105,9 +105,10 @@ def take_medians(
 
 @inline
 def _forget_spikes(out: Array, pitch: int, periods: int, i: int, optical: Array, zero: Array, scratch: Array) -> None:
-    """Set a period's count to 0 where it is a cloud or a shadow that the mask missed. docs/series.md has the rule.
+    """Set a period's count to 0 where it is a cloud or a shadow that the mask missed.
 
-    The rows of `scratch` are each period's count, brightness, step from the one before, and that one's brightness.
+    docs/reference/series.md has the rule. The rows of `scratch` are each period's count, brightness,
+    step from the one before, and that one's brightness.
     """
     bands = len(out) // pitch // periods
     for row in range(periods, 3 * periods):

@@ -1,4 +1,7 @@
-"""Find WIDE pixels' nearest centers in float32, and tell which of the answers are certain. See docs/exactness.md."""
+"""Find WIDE pixels' nearest centers in float32, and tell which of the answers are certain.
+
+See docs/internals/exactness.md.
+"""
 
 import math
 

@@ -1,4 +1,7 @@
-"""K-Means Re-clustering, step by step (Meyer, Paglieroni and Astaneh, 2002). docs/method.md tells it in words."""
+"""K-Means Re-clustering, step by step (Meyer, Paglieroni and Astaneh, 2002).
+
+docs/reference/method.md tells it in words.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""The summary of a run: what was asked, what was left out, and what was found. docs/outputs.md explains each key."""
+"""The summary of a run: what was asked, what was left out, and what was found.
+
+docs/reference/outputs.md explains each key.
+"""
 
 import os
 import typing

@@ -1,4 +1,7 @@
-"""Undeclared fill: values that no sensor measured, in a file that does not say so. docs/inputs.md has the rules."""
+"""Undeclared fill: values that no sensor measured, in a file that does not say so.
+
+docs/reference/inputs.md has the rules.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

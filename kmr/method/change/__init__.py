@@ -1,1 +1,4 @@
-"""`kmr change`: where two dates differ by more than light and position explain. docs/change.md tells it in words."""
+"""`kmr change`: where two dates differ by more than light and position explain.
+
+docs/internals/algorithms.md tells it in words.
+"""

@@ -1,4 +1,4 @@
-"""`--merge` and `--levels`: merge seeds into objects. docs/method.md tells it in words."""
+"""`--merge` and `--levels`: merge seeds into objects. docs/internals/algorithms.md tells it in words."""
 
 import itertools
 import math

@@ -1,7 +1,7 @@
 """The screen: a float32 search for each pixel's nearest center, which also tells when its answer is certain.
 
 This file prepares the centers for it, with bounds on all that float32 can get wrong. A pixel whose two best centers lie
-within those bounds of each other is rechecked in float64. docs/exactness.md derives the bounds.
+within those bounds of each other is rechecked in float64. docs/internals/exactness.md derives the bounds.
 """
 
 import functools

@@ -2,7 +2,7 @@
 
 The first pass over a scene of many bands keeps each pixel's position on a few axes, and the length of what they miss.
 Later passes screen on that, and read only the pixels that change class or are too close to call.
-docs/exactness.md derives the bound that makes this safe.
+docs/internals/exactness.md derives the bound that makes this safe.
 """
 
 import numpy as np

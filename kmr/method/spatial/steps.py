@@ -1,4 +1,4 @@
-"""The spatial method, step by step. docs/method.md tells it in words."""
+"""The spatial method, step by step. docs/internals/algorithms.md tells it in words."""
 
 import functools
 from collections.abc import Iterator, Sequence
