@@ -31,7 +31,11 @@ def test_help_loads_no_heavy_library():
 def test_a_run_under_cron(tmp_path):
     result = run("segment", SAMPLES / "farm_cube.hdr", "--json", cwd=tmp_path)
     assert json.loads(result.stdout) == read_json(tmp_path / "farm_cube_summary.json")
-    assert [line.split()[0] for line in result.stderr.splitlines()] == ["note:", f"{SAMPLES}/farm_cube.img:", "wrote"]
+    assert [line.split()[0] for line in result.stderr.splitlines()] == [
+        "note:",
+        f"{SAMPLES / 'farm_cube.img'}:",
+        "wrote",
+    ]
     assert result.stderr.endswith(" s: farm_cube_{classes.tif,model.json,regions.tif,summary.json}\n")
     quiet = run("segment", SAMPLES / "farm.tif", "-q", cwd=tmp_path)
     assert (quiet.returncode, quiet.stdout, quiet.stderr) == (0, "", "")
@@ -78,6 +82,7 @@ def test_wrong_usage(scene, out, options):
     assert not out.exists()
 
 
+@posix_only
 def test_names_cannot_drive_the_terminal(tmp_path, cube, out):
     result = invoke("segment", write_raster(tmp_path / "a\x1b[2J\n.tif", cube), "-o", out)
     assert result.exit_code == 0 and "\x1b" not in result.stderr and len(result.stderr.splitlines()) == 2
@@ -123,6 +128,7 @@ def test_info_refuses_what_would_have_no_effect(cube):
         kmr.info(cube, k=3)
 
 
+@pytest.mark.skipif(not Path(sys.executable).with_name("rio").exists(), reason="rio is not installed beside Python")
 def test_rio_plugin(scene, out):
     rio = Path(sys.executable).with_name("rio")
     subprocess.run([rio, "kmr", "segment", scene, "-o", out, "-q"], check=True)
