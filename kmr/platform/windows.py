@@ -151,12 +151,12 @@ def remove(path: Path) -> None:
 
 
 def make_link(target: str | Path, link: str | Path) -> None:
-    """It takes a privilege that most users lack. But only an odd name on a network share needs it."""
+    """It takes a privilege that most users lack. But only a very odd name needs it."""
     os.symlink(target, link, os.path.isdir(target))
 
 
 def is_never_a_uri(path: str) -> bool:
-    return path[1:2] == ":"
+    return path[1:2] == ":" and ".zip!" not in path
 
 
 @contextlib.contextmanager

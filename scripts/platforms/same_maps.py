@@ -21,7 +21,9 @@ RUNS = {
     "season": "segment --series in/season --composite",
     "change": "change in/dates/farm_2020.tif in/dates/farm_2023.tif",
 }
-BATCH = "batch in/dates --model here/angle/farm_model.json --aoi in/farm_parcels.geojson -o batch --json"
+BATCH = (
+    "batch in/dates --model here/angle/farm_model.json --max-reject 100 --aoi in/farm_parcels.geojson -o batch --json"
+)
 
 
 def kmr(python, command):

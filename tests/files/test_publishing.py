@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support import (
+    IS_WINDOWS,
     KMR,
     assert_refused,
     invoke,
@@ -134,9 +135,11 @@ def test_an_input_that_changes_meanwhile_is_not_published(scene, out):
     assert not os.listdir(out)
 
 
-@pytest.mark.parametrize(
-    "name", ["new!field", "site;a", "a?b#c", "a\tb $x^$ {0} %s", "x.zip!y", os.fsdecode(b"caf\xe9")]
-)
+ODD_NAMES = ["new!field", "site;a", "a#c $x^$ {0} %s"]
+ODD_ON_POSIX = ["a?b#c", "a\tb", "x.zip!y", "caf\udce9"]
+
+
+@pytest.mark.parametrize("name", ODD_NAMES if IS_WINDOWS else ODD_NAMES + ODD_ON_POSIX)
 @pytest.mark.parametrize("options", [{"polygons": True, "preview": True, "format": "COG"}, {"format": "ENVI"}])
 def test_only_the_reported_names_are_written(tmp_path, scene, monkeypatch, name, options):
     monkeypatch.chdir(tmp_path)
